@@ -1,0 +1,1 @@
+"""Pure values, with no I/O."""

@@ -1,0 +1,59 @@
+"""What passes between a worker and the source of its jobs."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+WORKER_ID_WIDTH = 12
+TOKEN_WIDTH = 20
+
+OutcomeKind = Literal[
+    "completed", "failed", "retrying", "snoozed", "returned", "unstarted", "unknown", "crashed"
+]
+
+
+class Claim(msgspec.Struct, gc=False):
+    """The right to run one attempt of a job."""
+
+    id: str
+    token: str
+    record: bytes
+    attempt: int
+    crashes: int
+    has_parts: bool
+
+
+class Outcome(msgspec.Struct, omit_defaults=True, gc=False):
+    """How an attempt ended. Durations are microseconds."""
+
+    kind: OutcomeKind
+    id: str = ""
+    token: str = ""
+    took: int | None = None
+    # JSON: the result, or the error.
+    text: str | None = None
+    reason: str | None = None
+    delay: int | None = None
+    hold: str | None = None
+    # For a crash: whether the job had the process to itself.
+    alone: bool = False
+
+
+class Exchanged(NamedTuple):
+    """The answer to one exchange. Durations are seconds."""
+
+    # By position: the outcomes that were not stored as given.
+    verdicts: dict[int, Literal["lost", "failed"]]
+    claims: list[Claim]
+    more: bool
+    next_change: float | None
+    throttled_for: float
+
+
+class Recovered(NamedTuple):
+    """A job that was taken back from a worker that is gone."""
+
+    id: str
+    name: str
+    attempt: int
+    state: str

@@ -1,0 +1,141 @@
+"""When a schedule ticks."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from drayman.errors import InvalidOption
+from drayman.model.checks import show, suggest
+from drayman.model.clock import Duration, aware, from_datetime, micros, to_datetime
+from drayman.model.rate import format_span, parse_span
+
+_ALIASES = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+    "@minutely": "* * * * *",
+}
+_SECOND = timedelta(seconds=1)
+_SHORTEST_INTERVAL = 100_000
+
+
+def _zone(name: object) -> ZoneInfo | None:
+    if name == "UTC":
+        return None
+    try:
+        return name if isinstance(name, ZoneInfo) else ZoneInfo(name)  # type: ignore[arg-type]
+    except (LookupError, ValueError, TypeError, OSError):
+        hint = suggest(name, available_timezones())
+        if not hint.startswith("Did"):
+            hint = "Use an IANA name, such as 'Europe/Oslo'."
+        raise InvalidOption(f"unknown time zone {show(name)}. {hint}") from None
+
+
+class Cron:
+    """A cron expression in a time zone, or a plain interval.
+
+    It takes five fields, or six with seconds first; `@daily` and its kin; or an interval, as
+    seconds, a timedelta or `@every 90s`. Intervals count from the Unix epoch.
+
+    When clocks change, a fixed time of day ticks once: just after the gap if it is missing, and
+    the first time if it repeats. Anything more frequent follows real time.
+    """
+
+    def __init__(self, expression: str | Duration, tz: str | ZoneInfo = "UTC") -> None:
+        self._zone = _zone(tz)
+        self.tz = str(tz)
+        self._interval = 0
+        if not isinstance(expression, str):
+            expression = f"@every {format_span(micros('a schedule', expression, positive=True))}"
+        self.expression = " ".join(expression.split())
+        if self.expression.lower().startswith("@every"):
+            self._parse_interval()
+        else:
+            self._parse_fields()
+
+    def __repr__(self) -> str:
+        return f"Cron({self.expression!r}, tz={self.tz!r})"
+
+    def _refuse(self, problem: str) -> InvalidOption:
+        return InvalidOption(f"cannot schedule {show(self.expression)}: {problem}")
+
+    def _parse_interval(self) -> None:
+        interval = parse_span(self.expression[len("@every") :])
+        if interval is None or not _SHORTEST_INTERVAL <= interval <= 366 * 86_400_000_000:
+            raise self._refuse("an interval is from 100 ms to a year, as in '@every 30s'.")
+        self._interval = interval
+
+    def _parse_fields(self) -> None:
+        text = self.expression.lower()
+        if text.startswith("@") and text not in _ALIASES:
+            raise self._refuse(suggest(text, [*_ALIASES, "@every"]))
+        fields = ["*" if field == "?" else field for field in _ALIASES.get(text, text).split()]
+        if len(fields) not in (5, 6):
+            raise self._refuse(
+                f"it has {len(fields)} fields. Give minute, hour, day, month and weekday, "
+                "with seconds first if there are six."
+            )
+        self._fields = " ".join(fields)
+        try:
+            # cronsim only ever sees wall-clock times: its own rules for zones skip six fields.
+            matches = CronSim(self._fields, datetime(2024, 1, 1))  # noqa: DTZ001
+            next(matches)
+        except (CronSimError, ValueError) as error:
+            raise self._refuse(f"{str(error).lower()}.") from None
+        except StopIteration:
+            raise self._refuse("no date ever matches it.") from None
+        minute, hour = fields[-5:-3]
+        self._fixed_time = "*" not in (minute[0], hour[0]) and len(matches.hours) < 24
+
+    def next_after(self, instant: datetime) -> datetime:
+        """The first tick after `instant`, in UTC."""
+        after = aware("next_after", instant).astimezone(UTC)
+        if self._interval:
+            return to_datetime((from_datetime(after) // self._interval + 1) * self._interval)
+        if self._fixed_time and self._zone:
+            return self._next_fixed_time(after)
+        return self._next_in_real_time(after)
+
+    def _offset(self, instant: datetime) -> timedelta:
+        return (self._zone and instant.astimezone(self._zone).utcoffset()) or timedelta()
+
+    def _matches(self, after: datetime, offset: timedelta) -> Iterator[datetime]:
+        return CronSim(self._fields, (after + offset).replace(tzinfo=None))
+
+    def _change_between(self, early: datetime, late: datetime) -> datetime:
+        """The second at which the zone's offset changes, given that it differs at the two ends."""
+        early, offset = early.replace(microsecond=0), self._offset(early)
+        while late - early > _SECOND:
+            middle = (early + (late - early) / 2).replace(microsecond=0)
+            early, late = (middle, late) if self._offset(middle) == offset else (early, middle)
+        return late
+
+    def _next_fixed_time(self, after: datetime) -> datetime:
+        for wall in self._matches(after, self._offset(after)):
+            tick = wall.replace(tzinfo=self._zone).astimezone(UTC)
+            # The two readings of a time come in the wrong order only if it falls in a gap.
+            other = wall.replace(tzinfo=self._zone, fold=1).astimezone(UTC)
+            if other < tick:
+                tick = self._change_between(other, tick)
+            if tick > after:
+                return tick
+        raise self._refuse("no later date matches it.")
+
+    def _next_in_real_time(self, after: datetime) -> datetime:
+        start = after
+        while wall := next(self._matches(after, offset := self._offset(start)), None):
+            tick = wall.replace(tzinfo=UTC) - offset
+            # Look a day ahead too: the offset may change, and change back before a distant tick.
+            ends = (min(tick, start + timedelta(days=1)), tick)
+            changed = next((end for end in ends if self._offset(end) != offset), None)
+            if changed is None:
+                return tick
+            start = self._change_between(start, changed)
+            after = start - _SECOND
+        raise self._refuse("no later date matches it.")

@@ -1,0 +1,53 @@
+"""Exceptions as bounded text. Nothing here can fail, whatever the exception does."""
+
+import os
+import traceback
+
+import msgspec
+
+MAX_MESSAGE = 1000
+MAX_TRACEBACK = 8000
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """Why an attempt failed. `traceback` is empty if no exception was raised."""
+
+    type: str
+    message: str
+    traceback: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+def bounded(text: str, limit: int) -> str:
+    """Valid Unicode of about `limit` characters at most. The middle is what gets cut."""
+    if len(text) > limit:
+        text = f"{text[: limit // 4]} [... {len(text) - limit} more ...] {text[-limit * 3 // 4 :]}"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def describe_exception(error: BaseException) -> Failure:
+    try:
+        message = str(error)
+    except BaseException:
+        message = "<the exception's __str__ failed>"
+    try:
+        frames = error.__traceback__
+        # The frames of the worker above the handler are the same every time, and say nothing.
+        while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+            frames = frames.tb_next
+        trace = "".join(traceback.format_exception(type(error), error, frames))
+    except BaseException:
+        trace = ""
+    return Failure(
+        bounded(type(error).__name__, MAX_MESSAGE),
+        bounded(message, MAX_MESSAGE),
+        bounded(trace, MAX_TRACEBACK),
+    )
+
+
+def encode_failure(failure: Failure) -> str:
+    return msgspec.json.encode(failure).decode()

@@ -1,0 +1,156 @@
+"""What Drayman reports about jobs, queues and workers. Durations are seconds."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from drayman.model.failure import Failure
+from drayman.model.states import State
+
+Admission = Literal["created", "same_id", "idempotent", "unique", "debounced"]
+EventKind = Literal[
+    "added",
+    "active",
+    "progress",
+    "completed",
+    "retrying",
+    "failed",
+    "cancelled",
+    "stalled",
+    "replayed",
+]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attempt:
+    """One run of a job. A run that cost no attempt shares its number with the next."""
+
+    number: int
+    outcome: Literal["completed", "failed", "crashed", "snoozed", "returned", "cancelled"]
+    started_at: datetime
+    ended_at: datetime
+    worker: str
+    error: Failure | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobInfo:
+    """A job at one moment. `data` and `result` are plain JSON values.
+
+    If the job's record is corrupt, `name` is empty and `data` is the record's raw bytes.
+    """
+
+    id: str
+    queue: str
+    name: str
+    data: Any
+    state: State
+    priority: int
+    group: str | None
+    attempts: int
+    crashes: int
+    progress: float
+    result: Any
+    reason: str | None
+    worker: str | None
+    schedule: str | None
+    tick: datetime | None
+    created_at: datetime
+    run_at: datetime
+    expires_at: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    history: tuple[Attempt, ...]
+
+    @property
+    def error(self) -> Failure | None:
+        """The latest failure in the history."""
+        return next((run.error for run in reversed(self.history) if run.error), None)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Metrics:
+    """A queue's counts now, and the run times of the jobs that it has lately completed.
+
+    `totals` counts outcomes since the queue was made: completed, failed, cancelled, retried,
+    stalled, and unknown (a worker did not have the job's task).
+    """
+
+    waiting: int
+    delayed: int
+    blocked: int
+    active: int
+    completed: int
+    failed: int
+    cancelled: int
+    paused: bool
+    oldest_waiting: float | None
+    p50: float | None
+    p95: float | None
+    p99: float | None
+    totals: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Minute:
+    """What a queue finished in the minute that starts at `time`."""
+
+    time: datetime
+    completed: int
+    failed: int
+    p50: float | None
+    p95: float | None
+    p99: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Event:
+    """Something that happened to a job. Only a worker's own callbacks get `result`."""
+
+    kind: EventKind
+    queue: str
+    job_id: str
+    name: str
+    attempt: int
+    time: datetime
+    progress: float | None = None
+    reason: str | None = None
+    result: Any = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkerInfo:
+    """A worker process, as of its last heartbeat."""
+
+    id: str
+    host: str
+    pid: int
+    queues: tuple[str, ...]
+    tasks: tuple[str, ...]
+    concurrency: int
+    running: int
+    started_at: datetime
+    seen_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScheduleInfo:
+    """A schedule. It is `orphaned` if it came from code that no running scheduler has any more."""
+
+    name: str
+    queue: str
+    cron: str
+    tz: str
+    task: str
+    data: Any
+    missed: str
+    overlap: str
+    declared: bool
+    orphaned: bool
+    next_run: datetime
+    last_run: datetime | None
+    last_job_id: str | None
+    fired: int
+    skipped: int
+    last_skip: datetime | None
+    last_skip_cause: str | None

@@ -1,0 +1,154 @@
+"""The options of a job, checked once and split by who acts on them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict, runtime_checkable
+
+from drayman.errors import InvalidOption
+from drayman.model.checks import (
+    check_choice,
+    check_integer,
+    check_key,
+    check_known,
+    check_name,
+    show,
+)
+from drayman.model.clock import MAX_SECONDS, Duration, instant, micros, seconds, to_micros
+from drayman.model.record import NO_RUN_OPTIONS, RunOptions
+from drayman.model.retry import Retry, to_policy
+
+DEFAULT_QUEUE = "default"
+PRIORITIES = {"high": 100, "normal": 0, "low": -100}
+
+
+@runtime_checkable
+class JobHandle(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def queue(self) -> str: ...
+
+
+class JobRef(NamedTuple):
+    queue: str
+    id: str
+
+
+class JobOptions(TypedDict, total=False):
+    """What `Task.using` and `Queue.add` take. None means that an option is not set."""
+
+    queue: str | None
+    priority: int | Literal["high", "normal", "low"] | None
+    delay: Duration | None
+    at: datetime | None
+    expires: Duration | datetime | None
+    retry: Retry | None
+    timeout: Duration | None
+    id: str | None
+    idempotency_key: str | None
+    unique: str | bool | None
+    debounce: Duration | None
+    max_wait: Duration | None
+    group: str | None
+    after: JobHandle | Iterable[JobHandle] | None
+    after_failure: Literal["fail", "run"] | None
+    wait_for_room: Duration | None
+
+
+_NAMES = frozenset(JobOptions.__annotations__)
+_EXCLUSIVE = [("delay", "at"), ("debounce", "delay"), ("debounce", "at"), ("debounce", "after")]
+_NEEDS = {"debounce": "unique", "max_wait": "debounce"}
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    given: Mapping[str, Any] = field(default_factory=dict)
+    queue: str = DEFAULT_QUEUE
+    priority: int = 0
+    id: str | None = None
+    run: RunOptions = NO_RUN_OPTIONS
+    # What the enqueue script acts on, under the names that it reads.
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    after: tuple[JobRef, ...] = ()
+    wait_for_room: float = 0.0
+
+    def updated(self, changes: Mapping[str, Any]) -> "Options":
+        check_known("option", changes, _NAMES)
+        merged = {**self.given, **changes}
+        return _parse({name: value for name, value in merged.items() if value is not None})
+
+
+def _priority(value: object) -> int:
+    if isinstance(value, str):
+        return PRIORITIES[check_choice("priority", value, PRIORITIES)]
+    return check_integer("priority", value, -(2**31))
+
+
+def _handles(value: Any) -> list[JobHandle]:
+    is_many = isinstance(value, Iterable) and not isinstance(value, str)
+    jobs = list(value) if is_many else [value]
+    for job in jobs:
+        if not isinstance(job, JobHandle):
+            raise InvalidOption(
+                f"after takes jobs, not {show(job)}. For an id, use app.queue(name).job(id)."
+            )
+    return jobs
+
+
+def _extras(given: Mapping[str, Any]) -> dict[str, Any]:
+    extras: dict[str, Any] = {
+        name: check_key(name, given[name]) for name in ("idempotency_key", "group") if name in given
+    }
+    if "unique" in given:
+        # True stands for a key made from the call, which is not known yet.
+        extras["unique"] = given["unique"] is True or check_key("unique", given["unique"])
+    if "delay" in given:
+        extras["delay"] = micros("delay", given["delay"])
+    if "at" in given:
+        extras["at"] = instant("at", given["at"])
+    if isinstance(given.get("expires"), datetime):
+        extras["expires_at"] = instant("expires", given["expires"])
+    elif "expires" in given:
+        extras["expires_in"] = micros("expires", given["expires"], positive=True)
+    if "debounce" in given:
+        pause = seconds("debounce", given["debounce"], positive=True)
+        longest = seconds("max_wait", given.get("max_wait", min(10 * pause, MAX_SECONDS)))
+        if longest < pause:
+            raise InvalidOption(
+                f"max_wait ({longest:g} s) must be at least debounce ({pause:g} s)."
+            )
+        extras["debounce"], extras["max_wait"] = to_micros(pause), to_micros(longest)
+    if check_choice("after_failure", given.get("after_failure", "fail"), ("fail", "run")) == "run":
+        extras["run_anyway"] = True
+    return extras
+
+
+def _parse(given: dict[str, Any]) -> Options:
+    if given.get("unique") is False:
+        del given["unique"]
+    for first, second in _EXCLUSIVE:
+        if first in given and second in given:
+            raise InvalidOption(f"{first} and {second} cannot be used together. Drop one of them.")
+    for name, needed in _NEEDS.items():
+        if name in given and needed not in given:
+            raise InvalidOption(f"{name} works only together with {needed}. Set that too.")
+    if "after" in given:
+        # It may be a generator, and `given` is parsed again by a later `using`.
+        given["after"] = _handles(given["after"])
+    run = NO_RUN_OPTIONS
+    if "retry" in given or "timeout" in given:
+        run = RunOptions(
+            to_policy(given["retry"]) if "retry" in given else None,
+            seconds("timeout", given["timeout"], positive=True) if "timeout" in given else None,
+        )
+    return Options(
+        given,
+        check_name("queue name", given.get("queue", DEFAULT_QUEUE)),
+        _priority(given.get("priority", 0)),
+        check_key("id", given["id"]) if "id" in given else None,
+        run,
+        _extras(given),
+        tuple(JobRef(job.queue, job.id) for job in given.get("after", ())),
+        seconds("wait_for_room", given.get("wait_for_room", 0)),
+    )

@@ -1,0 +1,57 @@
+"""A job's record: a ticket, then its task's name, its options and its data, a line each."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from drayman.errors import InvalidPayload
+from drayman.model.retry import RetryPolicy
+
+TICKET_WIDTH = 13
+
+
+class RunOptions(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The options that only a worker acts on."""
+
+    retry: RetryPolicy | None = None
+    timeout: float | None = None
+    # How the results of its prerequisites reach the job: as its first argument, or not at all.
+    inputs: Literal["one", "list", "aside"] | None = None
+    # How many of them make up the list. Any others came from `after`.
+    gathered: int | None = None
+    schedule: str | None = None
+    tick: int | None = None
+
+
+NO_RUN_OPTIONS = RunOptions()
+_decode_options = msgspec.json.Decoder(RunOptions).decode
+
+
+class Record(NamedTuple):
+    birth: str
+    name: str
+    options: RunOptions
+    data: bytes
+
+
+def encode_body(name: str, options: RunOptions, data: bytes) -> str:
+    """All of a record but the ticket, which the server puts in front."""
+    if options is NO_RUN_OPTIONS or options == NO_RUN_OPTIONS:
+        return f"{name}\n\n{data.decode()}"
+    return f"{name}\n{msgspec.json.encode(options).decode()}\n{data.decode()}"
+
+
+def decode_record(raw: bytes) -> Record:
+    try:
+        head, options, data = raw.split(b"\n", 2)
+        text = head.decode()
+        int(text[:TICKET_WIDTH], 16)
+        return Record(
+            text[:TICKET_WIDTH],
+            text[TICKET_WIDTH:],
+            _decode_options(options) if options else NO_RUN_OPTIONS,
+            data,
+        )
+    except (ValueError, RecursionError) as error:
+        problem = f"corrupt ({error})" if raw else "missing"
+        raise InvalidPayload(f"the job's record is {problem}.") from None

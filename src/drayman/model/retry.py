@@ -1,0 +1,100 @@
+"""When a failed attempt is followed by another, and how a handler overrules that."""
+
+import random
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from drayman.errors import InvalidOption
+from drayman.model.checks import check_choice, check_flag, check_integer, show
+from drayman.model.clock import Duration, seconds
+
+
+class GiveUp(Exception):
+    """Raise this in a handler to fail the job for good, whatever attempts remain."""
+
+    def __init__(self, reason: object = "gave up") -> None:
+        super().__init__(reason)
+
+
+class Snooze(Exception):
+    """Raise this in a handler to run the job again after `delay`, at no cost in attempts.
+
+    With `hold`, no job of the same queue, or of the same group, starts until then either.
+    """
+
+    def __init__(self, delay: Duration, hold: Literal["queue", "group"] | None = None) -> None:
+        super().__init__(delay, hold)
+        self.delay = seconds("Snooze's delay", delay)
+        self.hold = hold and check_choice("Snooze's hold", hold, ("queue", "group"))
+
+
+def _full_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+class RetryPolicy(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A `Retry` as it is stored: exceptions go by name, since a record holds no code."""
+
+    attempts: int = 3
+    backoff: str = "exponential"
+    delay: float = 1.0
+    max_delay: float = 3600.0
+    jitter: bool = True
+    on: tuple[str, ...] = ("builtins.Exception",)
+
+    def covers(self, error: BaseException) -> bool:
+        # A stray SystemExit or CancelledError is an ordinary failure of the attempt.
+        return any(_full_name(kind) in self.on for kind in (*type(error).__mro__, Exception))
+
+    def delay_after(self, attempt: int) -> float | None:
+        """Seconds until the attempt after this one, or None if this was the last."""
+        if attempt >= self.attempts:
+            return None
+        growth = 2.0 ** min(attempt - 1, 100) if self.backoff == "exponential" else 1.0
+        longest = max(self.max_delay, self.delay)
+        delay = min(self.delay * growth, longest)
+        if not self.jitter:
+            return delay
+        # At the cap, spread downwards: jobs that failed together should never retry together.
+        return random.uniform(
+            min(delay, max(self.delay, longest / 1.25)), min(delay * 1.25, longest)
+        )
+
+
+@dataclass(frozen=True)
+class Retry:
+    """How often a job is tried, counting the first attempt, and how long it waits in between.
+
+    Exponential backoff doubles `delay` after each failure, up to `max_delay`. Jitter adds up to a
+    quarter. An exception that is not one of `on` fails the job at once.
+    """
+
+    attempts: int = 3
+    backoff: Literal["exponential", "fixed"] = "exponential"
+    delay: Duration = 1
+    max_delay: Duration = 3600
+    jitter: bool = True
+    on: type[BaseException] | tuple[type[BaseException], ...] = Exception
+
+    def __post_init__(self) -> None:
+        to_policy(self)
+
+
+def to_policy(retry: object) -> RetryPolicy:
+    if not isinstance(retry, Retry):
+        raise InvalidOption(f"retry must be a Retry, such as Retry(attempts=5), not {show(retry)}.")
+    kinds = retry.on if isinstance(retry.on, tuple) else (retry.on,)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        raise InvalidOption(
+            f"Retry's on must be an exception class or a tuple of them, not {show(retry.on)}."
+        )
+    return RetryPolicy(
+        attempts=check_integer("Retry's attempts", retry.attempts, 1),
+        backoff=check_choice("Retry's backoff", retry.backoff, ("exponential", "fixed")),
+        delay=seconds("Retry's delay", retry.delay),
+        max_delay=seconds("Retry's max_delay", retry.max_delay),
+        jitter=check_flag("Retry's jitter", retry.jitter),
+        on=tuple(map(_full_name, kinds)),
+    )

@@ -1,0 +1,182 @@
+"""A function's signature as the shape of its jobs' data: a JSON object of arguments by name."""
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from inspect import Parameter
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+
+from drayman.errors import InvalidPayload
+from drayman.model.checks import show, suggest
+from drayman.model.codec import UNTYPED, Codec, Unstorable, check_size, describe
+
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_join_object = msgspec.json.Encoder().encode
+
+
+def resolve_hint(function: Callable[..., Any], annotation: Any) -> Any:
+    """A hint that is missing, or known only to type checkers, counts as Any."""
+    if annotation is Parameter.empty:
+        return Any
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    scope = getattr(inspect.unwrap(function), "__globals__", vars(module) if module else {})
+    holder = SimpleNamespace(__annotations__={"hint": annotation})
+    try:
+        return typing.get_type_hints(holder, scope, include_extras=True)["hint"]
+    except Exception:
+        return Any
+
+
+def result_codec(function: Callable[..., Any]) -> Codec:
+    try:
+        annotation = inspect.signature(function).return_annotation
+    except (TypeError, ValueError):
+        return UNTYPED
+    return Codec(function if inspect.isclass(function) else resolve_hint(function, annotation))
+
+
+def encode_result(name: str, codec: Codec, value: object, limit: int) -> bytes:
+    try:
+        return check_size(codec.encode(value), limit)
+    except Unstorable as problem:
+        raise InvalidPayload(f"{name} returned {describe(value)}: {problem}.") from None
+
+
+def decode_result(name: str, codec: Codec, data: bytes) -> Any:
+    try:
+        return codec.decode(data or b"null")
+    except Unstorable as problem:
+        raise InvalidPayload(f"the stored result of {name} cannot be read: {problem}.") from None
+
+
+def encode_data(
+    name: str, data: Mapping[str, Any], codec_for: Callable[[str], Codec], limit: int
+) -> bytes:
+    fields = {}
+    for key, value in data.items():
+        try:
+            fields[key] = msgspec.Raw(codec_for(key).encode(value))
+        except Unstorable as problem:
+            raise InvalidPayload(f"{name}({key}=...) got {describe(value)}: {problem}.") from None
+    try:
+        return check_size(_join_object(fields), limit)
+    except (Unstorable, UnicodeError) as problem:
+        raise InvalidPayload(f"the arguments of {name} cannot be stored: {problem}.") from None
+
+
+def encode_untyped(name: str, data: object, limit: int) -> bytes:
+    if data is None:
+        return b"{}"
+    if not isinstance(data, Mapping) or not all(isinstance(key, str) for key in data):
+        raise InvalidPayload(
+            f"the data of {name} must be a mapping of argument names to values, not {show(data)}."
+        )
+    return encode_data(name, data, lambda _: UNTYPED, limit)
+
+
+def split_data(name: str, data: bytes) -> dict[str, Any]:
+    try:
+        return _split_object(data)
+    except (ValueError, RecursionError) as error:
+        raise InvalidPayload(f"the data of {name} is not a JSON object: {error}.") from None
+
+
+class Signature:
+    """Turns a call of one function into a job's data, and that data back into a call."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self._name = name
+        self._function = function
+        self._signature = inspect.signature(function)
+        by_kind: dict[object, list[str]] = {}
+        for parameter in self._signature.parameters.values():
+            by_kind.setdefault(parameter.kind, []).append(parameter.name)
+        only_positional = by_kind.get(Parameter.POSITIONAL_ONLY, [])
+        self._positional = only_positional + by_kind.get(Parameter.POSITIONAL_OR_KEYWORD, [])
+        self._rest = next(iter(by_kind.get(Parameter.VAR_POSITIONAL, [])), None)
+        self._extras = next(iter(by_kind.get(Parameter.VAR_KEYWORD, [])), None)
+        self._by_keyword = not only_positional and not self._rest
+        self._names = frozenset(self._signature.parameters) - {self._extras}
+        self._required = frozenset(
+            name
+            for name in self._names - {self._rest}
+            if self._signature.parameters[name].default is Parameter.empty
+        )
+
+    # Hints are resolved at first use, when the module that defines them has finished loading.
+    @cached_property
+    def _codecs(self) -> dict[str | None, Codec]:
+        codecs: dict[str | None, Codec] = {}
+        for name, parameter in self._signature.parameters.items():
+            hint: Any = resolve_hint(self._function, parameter.annotation)
+            codecs[name] = Codec(tuple[hint, ...] if name == self._rest else hint)
+        return codecs
+
+    @cached_property
+    def result(self) -> Codec:
+        return result_codec(self._function)
+
+    def _codec_for(self, key: str) -> Codec:
+        return self._codecs.get(key) or self._codecs[self._extras]
+
+    def _check_names(self, given: Mapping[str, Any]) -> None:
+        names = given.keys()
+        if not self._extras and not names <= self._names:
+            unknown = next(name for name in names if name not in self._names)
+            remedy = suggest(unknown, self._names) if self._names else "It takes none."
+            raise InvalidPayload(f"{self._name}() has no argument {show(unknown)}. {remedy}")
+        if not names >= self._required:
+            missing = ", ".join(sorted(self._required - names))
+            raise InvalidPayload(f"{self._name}() is missing a value for: {missing}.")
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        data = dict(zip(self._positional, args, strict=False), **kwargs)
+        if not self._by_keyword or len(data) != len(args) + len(kwargs):
+            try:
+                data = self._signature.bind(*args, **kwargs).arguments
+            except TypeError as error:
+                raise InvalidPayload(f"{self._name}() cannot be called so: {error}.") from None
+            extras = data.pop(self._extras or "", {})
+            if clash := extras.keys() & self._names:
+                raise InvalidPayload(f"{self._name}() got two arguments named {min(clash)!r}.")
+            data.update(extras)
+        self._check_names(data)
+        return data
+
+    def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any], limit: int) -> bytes:
+        return encode_data(self._name, self._bind(args, kwargs), self._codec_for, limit)
+
+    def encode_all_but_first(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], limit: int
+    ) -> bytes:
+        """For a later stage of a flow, whose first argument is the result of the stage before."""
+        if not self._positional:
+            raise InvalidPayload(f"{self._name}() needs a first parameter to receive a result.")
+        data = self._bind((None, *args), kwargs)
+        del data[self._positional[0]]
+        return encode_data(self._name, data, self._codec_for, limit)
+
+    def decode(
+        self, data: bytes, first: bytes | None = None
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        values = split_data(self._name, data)
+        if first is not None:
+            values[self._positional[0] if self._positional else "input"] = first
+        self._check_names(values)
+        for key, raw in values.items():
+            try:
+                values[key] = self._codec_for(key).decode(raw)
+            except Unstorable as problem:
+                raise InvalidPayload(
+                    f"{self._name}({key}=...) cannot be read: {problem}."
+                ) from None
+        if self._by_keyword:
+            return (), values
+        parameters = self._signature.parameters
+        args = [values.pop(name, parameters[name].default) for name in self._positional]
+        return (*args, *values.pop(self._rest or "", ())), values
