@@ -1,0 +1,1 @@
+"""The only code that knows the engine's keys: connections, scripts and operations."""

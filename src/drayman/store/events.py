@@ -1,0 +1,59 @@
+"""Streams of what happens to a queue's jobs, from the moment that they are opened."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from drayman.errors import Unavailable
+from drayman.model.clock import to_datetime
+from drayman.model.info import Event
+from drayman.store.async_driver import Deadline
+from drayman.store.client import Store
+from drayman.store.ops.queues import read_meta
+from drayman.store.subscription import SUBSCRIBED, Message, SyncSubscription, listen
+
+
+def _events(queue: str, message: Message) -> Iterator[Event]:
+    rows: Any = () if message.content is SUBSCRIBED else message.content
+    for kind, job_id, name, attempt, time, detail in rows:
+        yield Event(
+            kind=kind,
+            queue=queue,
+            job_id=job_id,
+            name=name,
+            attempt=attempt,
+            time=to_datetime(time),
+            progress=float(detail) if kind == "progress" else None,
+            reason=detail if isinstance(detail, str) else None,
+        )
+
+
+def _cannot_subscribe(store: Store) -> Unavailable:
+    return Unavailable(
+        f"Redis at {store.address.shown} did not take a subscription. "
+        "Check that this user may use the namespace's channels."
+    )
+
+
+@contextlib.contextmanager
+def open_events(store: Store, queue: str) -> Iterator[Iterator[Event]]:
+    # An ordinary request goes first, since it can say what is wrong with the server.
+    store.run(read_meta(queue))
+    subscription = SyncSubscription(store.sync_driver, store.keys.channel(queue, "events"))
+    with contextlib.closing(subscription):
+        if not subscription.receive(store.timeout):
+            raise _cannot_subscribe(store)
+        yield (event for message in subscription.messages() for event in _events(queue, message))
+
+
+@contextlib.asynccontextmanager
+async def aopen_events(store: Store, queue: str) -> AsyncIterator[AsyncIterator[Event]]:
+    await store.arun(read_meta(queue))
+    channels = [store.keys.channel(queue, "events")]
+    async with contextlib.aclosing(listen(store.async_driver(), channels)) as messages:
+        try:
+            async with Deadline(store.timeout):
+                await anext(messages)
+        except TimeoutError:
+            raise _cannot_subscribe(store) from None
+        yield (event async for message in messages for event in _events(queue, message))

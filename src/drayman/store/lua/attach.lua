@@ -1,0 +1,12 @@
+#!lua flags=allow-oom
+-- Give jobs a dependent each.
+-- Takes:   edges, a list of {id, address}
+-- Returns: whether the outbox holds news, as it does if one of the jobs has ended already
+-- Uses: listed, receipts, outbox
+
+return once(function()
+  for _, edge in ipairs(args.edges) do
+    attach(edge[1], edge[2])
+  end
+  return has_news()
+end)

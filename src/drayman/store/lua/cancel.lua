@@ -1,0 +1,22 @@
+#!lua flags=allow-oom
+-- Cancel a job. A running one ends at once too, but keeps its slot until its handler has stopped.
+-- Takes:   id
+-- Returns: {verdict, has_news}. The verdict is 'done', 'refused' if it had ended, or 'missing'.
+-- Uses: receipts, settle
+
+return once(function()
+  local job = load_job(args.id)
+  if not job then
+    return { 'missing', 0 }
+  elseif HAS_ENDED[job.state] then
+    return { 'refused', 0 }
+  elseif job.state == 'active' then
+    defer('HSET', key.stopping, job.token .. job.id, job.notes.group or '')
+    add_history(job, 'cancelled')
+    publish('cancels', { job.token .. job.id })
+  else
+    withdraw(job)
+  end
+  finish(job, 'cancelled')
+  return { 'done', has_news() }
+end)

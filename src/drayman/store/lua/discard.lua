@@ -1,0 +1,20 @@
+#!lua flags=allow-oom
+-- Delete a job that has ended.
+-- Takes:   id
+-- Returns: {verdict, has_news}. The verdict is 'done', 'refused' if it has not ended, or 'missing'.
+-- Uses: receipts, prune
+
+return once(function()
+  local job = load_job(args.id)
+  if not job then
+    return { 'missing', 0 }
+  end
+  -- The sets are asked, not the state, so that a job whose state is damaged can be deleted too.
+  for _, target in pairs(ENDED) do
+    if call('ZREM', target, job.id) == 1 then
+      delete_jobs({ job.id })
+      return { 'done', has_news() }
+    end
+  end
+  return { 'refused', 0 }
+end)

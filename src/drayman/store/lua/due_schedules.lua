@@ -1,0 +1,34 @@
+#!lua flags=allow-oom
+-- Find the schedules that are due, and vouch for those that the caller's code declares.
+-- Takes:   declared, a list of {name, definition}; lease, how long the caller's word holds
+-- Returns: {now, due, unstored, next}
+--            due: schedules, as MessagePack
+--            unstored: declared names that are missing, or differ with no one vouching for them
+--            next: the earliest tick of the others, or -1
+--          Safe to repeat.
+-- Uses: schedules
+
+local PAGE = 100
+local due, unstored = {}, {}
+
+for _, name in ipairs(call('ZRANGEBYSCORE', key.ticks, '-inf', now, 'LIMIT', 0, PAGE)) do
+  due[#due + 1] = call('HGET', key.schedules, name)
+end
+local next_tick = tonumber(
+  call('ZRANGEBYSCORE', key.ticks, '(' .. digits(now), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
+
+for _, declaration in ipairs(args.declared) do
+  local name, definition = unpack(declaration)
+  local schedule = load_schedule(name)
+  if schedule and schedule.declared and schedule.definition == definition then
+    call('ZADD', key.declarations, now + args.lease, name)
+    if schedule.next <= now then
+      due[#due + 1] = cmsgpack.pack(schedule)
+    else
+      next_tick = earliest(next_tick, schedule.next)
+    end
+  elseif not is_vouched_for(name) then
+    unstored[#unstored + 1] = name
+  end
+end
+return { now, due, unstored, next_tick or -1 }

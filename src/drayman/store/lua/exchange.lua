@@ -1,0 +1,65 @@
+#!lua flags=allow-oom
+-- A worker's one round trip: store progress and outcomes, then claim jobs for its free slots.
+-- Takes:   progress, a list of {id, token, percent}; outcomes; token, want and lease for the claim
+-- Returns: {verdicts, claims, more, wait, throttled, has_news}
+--            claims: id, record, attempt, crashes and whether it has parts, for each job in turn
+--            more: 1 if another job could start now
+--            wait: how long until that may change by itself, or -1
+--            throttled: how long this worker's own rate limit holds it back, or 0
+--          A resend changes nothing, and returns the claims that the first send made.
+-- Uses: listed, receipts, settle, claim, prune
+
+local function store_progress()
+  for _, report in ipairs(args.progress) do
+    local job = load_job(report[1])
+    if is_current(job, report[2]) then
+      note(job, 'progress', report[3])
+      save(job)
+      announce('progress', job, report[3])
+    end
+  end
+end
+
+local verdicts, jobs, promoting = last_reply, {}, false
+-- With no receipt at all, this may be a resend after an outage so long that the receipt lapsed.
+if is_resend or not last_request then
+  jobs = claimed_under(args.token)
+end
+if not is_resend then
+  store_progress()
+  verdicts = settle(args.outcomes)
+  if #args.outcomes > 0 then
+    enforce_count()
+  end
+  promoting = promote_due()
+  rouse_groups()
+  -- A due job that is not yet promoted may outrank every waiting one.
+  if #jobs == 0 and args.want > 0 and not promoting then
+    jobs = claim(args.token, args.want, args.lease)
+  end
+  write_receipt(verdicts)
+end
+
+local ids, claims = {}, {}
+for i, job in ipairs(jobs) do
+  ids[i] = job.id
+end
+for i, record in ipairs(get_each(key.jobs, ids)) do
+  local job, at = jobs[i], 5 * i
+  claims[at - 4], claims[at - 3], claims[at - 2] = job.id, record or '', job.attempts
+  claims[at - 1], claims[at] = job.notes.crashes or 0, job.notes.has_parts and 1 or 0
+end
+
+-- This worker is told the time of the next change, so others are woken only for work.
+local more, next_change = outlook()
+local _, throttled_until = worker_room(string.sub(args.token, 1, WORKER_WIDTH))
+must_wake = more
+if not more and args.want > 0 then
+  call('DEL', key.marker)
+end
+commit()
+
+return {
+  verdicts, claims, more and 1 or 0, next_change and math.max(0, next_change - now) or -1,
+  throttled_until and throttled_until - now or 0, has_news(),
+}

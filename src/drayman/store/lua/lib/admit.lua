@@ -1,0 +1,142 @@
+-- Stores new jobs. An entry is {id, body, priority, extras}; a plain job has no extras.
+-- Uses: lines, outbox, idempotency
+
+local function backlog()
+  return call('ZCARD', key.waiting) + call('ZCARD', key.grouped) + call('ZCARD', key.delayed)
+    + call('ZCARD', key.blocked)
+end
+
+-- A key whose owner is gone, or has let go of it, is free.
+local function unique_owner(name)
+  local id = call('HGET', key.unique, name)
+  local job = id and load_job(id)
+  return job and job.notes.unique == name and id
+end
+
+-- Writes nothing. Returns {why, id} by position for each entry that has a job already,
+-- in the queue or earlier in the list, and how many entries have none.
+local function find_duplicates(entries)
+  local ids, duplicates, new = {}, {}, 0
+  for i, entry in ipairs(entries) do
+    ids[i] = entry[1]
+  end
+  local by_id, by_key, by_unique = {}, {}, {}
+  for i, record in ipairs(get_each(key.jobs, ids)) do
+    local id, extras = ids[i], entries[i][4] or NO_NOTES
+    local name, unique = extras.idempotency_key, extras.unique
+    local first = name and (by_key[name] or idempotent_job(name))
+    local owner = unique and (by_unique[unique] or unique_owner(unique))
+    if first then
+      duplicates[i] = { 'idempotent', first }
+    elseif record or by_id[id] then
+      duplicates[i] = { 'same_id', id }
+    elseif owner then
+      duplicates[i] = { extras.debounce and 'debounced' or 'unique', owner }
+    else
+      new, by_id[id] = new + 1, true
+      if unique then
+        by_unique[unique] = id
+      end
+    end
+    if name then
+      by_key[name] = duplicates[i] and duplicates[i][2] or id
+    end
+  end
+  return duplicates, new
+end
+
+local function store_with_extras(job, extras)
+  local due = extras.at or now + (extras.debounce or extras.delay or 0)
+  note(job, 'group', extras.group)
+  local expires = extras.expires_at or extras.expires_in and now + extras.expires_in
+  if expires then
+    note(job, 'expires', expires)
+    defer('ZADD', key.expiring, expires, job.id)
+  end
+  if extras.unique then
+    note(job, 'unique', extras.unique)
+    note(job, 'latest', extras.debounce and now + extras.max_wait)
+    defer('HSET', key.unique, extras.unique, job.id)
+  end
+  if extras.dependent or extras.needs then
+    note(job, 'birth', job.ticket)
+  end
+  if extras.dependent then
+    add_dependent(job, extras.dependent)
+  end
+  if extras.needs then
+    note(job, 'has_parts', true)
+    note(job, 'needs', {
+      count = extras.needs, unlinked = extras.needs, completed = 0, broken = 0,
+      run_anyway = extras.run_anyway, due = due,
+    })
+    -- If the producer dies before it has linked every prerequisite, the job fails at this time.
+    defer('ZADD', key.unlinked, now + extras.link_within, job.id)
+    block(job)
+  else
+    line_up_at(job, due)
+  end
+end
+
+local function store(entry)
+  local id, ticket, extras = entry[1], hex(next_ticket()), entry[4]
+  local job = new_job(id, entry[3], ticket)
+  defer('HSET', key.jobs, id, ticket .. entry[2])
+  if extras then
+    store_with_extras(job, extras)
+  else
+    defer('ZADD', key.waiting, 0 - job.priority, ticket .. id)
+    wake_a_worker()
+  end
+  announce('added', job)
+  return job
+end
+
+-- The newest name and arguments replace the old. The job's other options stand.
+local function debounce(id, entry)
+  local job, extras = load_job(id), entry[4]
+  local record = call('HGET', key.jobs, id) or ''
+  local options = string.match(record, '^[^\n]*(\n[^\n]*\n)') or '\n\n'
+  local name, data = string.match(entry[2], '^([^\n]*)\n[^\n]*\n(.*)$')
+  defer('HSET', key.jobs, id, (first_ticket(record) or job.ticket) .. name .. options .. data)
+  if job.state ~= 'blocked' then
+    note(job, 'latest', job.notes.latest or now + extras.max_wait)
+    withdraw(job)
+    line_up_at(job, math.min(now + extras.debounce, job.notes.latest))
+  end
+end
+
+-- Returns {position, why, id, birth, ...} for each entry that is a duplicate or has prerequisites.
+-- The birth is given only while prerequisites remain to be linked.
+local function admit(entries, duplicates)
+  local report, any_key = {}, false
+  for i, entry in ipairs(entries) do
+    local extras, duplicate = entry[4] or NO_NOTES, duplicates[i]
+    local why, id, job = 'created', entry[1], nil
+    if duplicate then
+      why, id = duplicate[1], duplicate[2]
+      if why == 'debounced' then
+        debounce(id, entry)
+      end
+      if extras.dependent then
+        attach(id, extras.dependent)
+      end
+      job = extras.needs and load_job(id)
+    else
+      job = store(entry)
+    end
+    if extras.idempotency_key and why ~= 'idempotent' then
+      any_key = true
+      remember_idempotent(extras.idempotency_key, id)
+    end
+    if duplicate or extras.needs then
+      local needs = job and job.notes.needs
+      local is_open = needs and needs.unlinked > 0 and needs.count == extras.needs
+      report[#report + 1] = { i, why, id, is_open and job.notes.birth or '' }
+    end
+  end
+  if any_key then
+    sweep_idempotency()
+  end
+  return report
+end

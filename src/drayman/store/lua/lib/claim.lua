@@ -1,0 +1,87 @@
+-- Starts jobs under a token, within every limit, and writes the lease that covers them.
+-- Uses: finish, pick, room
+
+-- Does what a job's notes ask for as it starts. Returns false if it must not.
+local function prepare_start(job)
+  local notes = job.notes
+  if notes.expires then
+    if notes.expires <= now then
+      finish(job, 'failed', 'expired')
+      return false
+    end
+    defer('ZREM', key.expiring, job.id)
+  end
+  free_unique_key(job)
+  notes.progress = nil
+  if notes.group and meta.group_ordered then
+    notes.holds, open_group(notes.group).holder = true, job.id
+  end
+  return true
+end
+
+local function start_picks(picks, token)
+  local ids, started, any_expired = {}, {}, false
+  for i, job in ipairs(picks) do
+    ids[i] = job.id
+  end
+  for i, packed in ipairs(get_each(key.states, ids)) do
+    local job = decode(ids[i], packed) or picks[i]
+    if job.state == 'waiting' and (job.notes == NO_NOTES or prepare_start(job)) then
+      job.state, job.attempts, job.token, job.started = 'active', job.attempts + 1, token, now
+      save(job)
+      defer('ZADD', key.active, '0', token .. job.id)
+      announce('active', job)
+      started[#started + 1] = job
+    else
+      any_expired = true
+      if picks[i].notes.group then
+        free_group_slot(picks[i].notes.group)
+      end
+    end
+  end
+  if any_expired then
+    fail_overdue(key.expiring, 'expired')
+  end
+  return started
+end
+
+-- Returns how many jobs this worker's own rate limit lets it start and, if none, when.
+local function worker_room(worker)
+  if meta.worker_rate_count then
+    return rate_room('w' .. worker, meta.worker_rate_count, meta.worker_rate_window)
+  end
+  return math.huge
+end
+
+local function claim(token, want, lease)
+  local worker = string.sub(token, 1, WORKER_WIDTH)
+  local goal = math.min(want, BATCH, (queue_room()), (worker_room(worker)))
+  if goal <= 0 then
+    return {}
+  end
+  local started = start_picks(pick(goal), token)
+  if #started > 0 then
+    call('ZADD', key.leases, now + lease, worker)
+    if meta.rate_count then
+      log_starts('q', #started, meta.rate_window)
+    end
+    if meta.worker_rate_count then
+      log_starts('w' .. worker, #started, meta.worker_rate_window)
+    end
+    if meta.rate_count or meta.worker_rate_count or meta.group_rate_count then
+      sweep_starts()
+    end
+  end
+  return started
+end
+
+local function claimed_under(token)
+  local jobs = {}
+  for _, entry in ipairs(call('ZRANGEBYLEX', key.active, starting_with(token))) do
+    local job = load_job(string.sub(entry, TOKEN_WIDTH + 1))
+    if is_current(job, token) then
+      jobs[#jobs + 1] = job
+    end
+  end
+  return jobs
+end

@@ -1,0 +1,52 @@
+-- The one way in which a job ends. The caller has taken it out of its line, or freed its claim.
+-- Uses: lines, stats, outbox
+
+local ENDED = { completed = key.completed, failed = key.failed, cancelled = key.cancelled }
+local now_text = digits(now)
+
+local function finish(job, state, reason)
+  job.state = state
+  if reason then
+    note(job, 'reason', reason)
+  end
+  local notes = job.notes
+  if notes ~= NO_NOTES then
+    free_unique_key(job)
+    if notes.expires then
+      notes.expires = nil
+      defer('ZREM', key.expiring, job.id)
+    end
+    if notes.holds then
+      notes.holds = nil
+      local group = open_group(notes.group)
+      if group.holder == job.id then
+        group.holder = false
+      end
+    end
+    tell_dependents(job, state)
+    tell_waiters(job)
+  end
+  save(job)
+  -- Dead letters get scores of their own, so that a score is a cursor among them.
+  defer('ZADD', ENDED[state], state == 'failed' and next_ticket() or now_text, job.id)
+  if state ~= 'completed' then
+    tally(state)
+  end
+  announce(state, job, reason)
+end
+
+-- Fails the jobs in a set of deadlines that have not started in time. Returns whether more remain.
+local function fail_overdue(deadlines, reason)
+  local ids = scored_up_to(deadlines, now)
+  if #ids > 0 then
+    call('ZREMRANGEBYRANK', deadlines, 0, #ids - 1)
+  end
+  for _, id in ipairs(ids) do
+    local job = load_job(id)
+    if job and job.state ~= 'active' and not HAS_ENDED[job.state] then
+      withdraw(job)
+      finish(job, 'failed', reason)
+    end
+  end
+  return #ids == BATCH
+end

@@ -1,0 +1,171 @@
+-- Keeps each group's waiting jobs in a lexical range of their own, and the group itself in
+-- `turns` while it may start one, in `resting` while only time stops it, and otherwise in neither.
+-- A claim looks at `turns` alone, so groups that cannot run cost it nothing.
+-- Uses: jobs, signals, rates
+
+-- A rank orders a group's jobs: a flag that puts the holder of an ordered group first,
+-- then the priority, then the ticket.
+local RANK_WIDTH = 1 + 8 + TICKET_WIDTH
+
+local function rank_of(job)
+  return (job.notes.holds and '0' or '1') .. string.format('%08x', 2147483647 - job.priority)
+    .. job.ticket
+end
+
+local function priority_in(rank)
+  return 2147483647 - tonumber(string.sub(rank, 2, 9), 16)
+end
+
+local function ticket_in(rank)
+  return string.sub(rank, 10, RANK_WIDTH)
+end
+
+local groups, changed_groups = {}, {}
+
+local function decode_group(name, packed)
+  local group = {
+    name = name, running = 0, head = false, turn = false, turn_priority = false,
+    holder = false, held = false, rests = false,
+  }
+  if packed then
+    group.running, group.head, group.turn, group.turn_priority, group.holder, group.held,
+      group.rests = cmsgpack.unpack(packed)
+  end
+  group.saved_head = group.head
+  groups[name] = group
+  return group
+end
+
+local function preload_groups(names)
+  for i, packed in ipairs(get_each(key.groups, names)) do
+    if not groups[names[i]] then
+      decode_group(names[i], packed)
+    end
+  end
+end
+
+-- Returns the group, to be changed: it is put in its right place before the script ends.
+local function open_group(name)
+  local group = groups[name] or decode_group(name, call('HGET', key.groups, name))
+  if not group.changed then
+    group.changed = true
+    changed_groups[#changed_groups + 1] = group
+  end
+  return group
+end
+
+local function first_in_group(name, count)
+  local from, to = starting_with(prefix_of(name))
+  return call('ZRANGEBYLEX', key.grouped, from, to, 'LIMIT', 0, count)
+end
+
+local function rank_in(entry, name)
+  return entry and string.sub(entry, #name + 4, #name + 3 + RANK_WIDTH) or false
+end
+
+local function join_group(job)
+  local group, rank = open_group(job.notes.group), rank_of(job)
+  defer('ZADD', key.grouped, '0', prefix_of(group.name) .. rank .. job.id)
+  if not group.head or rank < group.head then
+    group.head = rank
+  end
+end
+
+local function leave_group(job)
+  local group = open_group(job.notes.group)
+  call('ZREM', key.grouped, prefix_of(group.name) .. rank_of(job) .. job.id)
+  group.head = rank_in(first_in_group(group.name, 1)[1], group.name)
+end
+
+local function free_group_slot(name)
+  local group = open_group(name)
+  group.running = math.max(0, group.running - 1)
+end
+
+local function hold_group(name, instant)
+  local group = open_group(name)
+  group.held = math.max(group.held or 0, instant)
+end
+
+-- Returns how many jobs the group may start now and, if only time stops it, when to ask again.
+local function group_room(group)
+  if group.held and group.held > now then
+    return 0, group.held
+  end
+  group.held = false
+  if not group.head then
+    return 0
+  end
+  local room = (meta.group_concurrency or math.huge) - group.running
+  if meta.group_ordered then
+    local holder_is_away = group.holder and string.sub(group.head, 1, 1) ~= '0'
+    room = holder_is_away and 0 or 1 - group.running
+  end
+  if room <= 0 then
+    return 0
+  end
+  if meta.group_rate_count then
+    local allowed, at = rate_room('g' .. group.name, meta.group_rate_count, meta.group_rate_window)
+    return math.min(room, allowed), at
+  end
+  return room
+end
+
+local function end_turn(group)
+  if group.turn then
+    defer('ZREM', key.turns, group.turn .. group.name)
+    group.turn = false
+  end
+end
+
+local function place_group(group)
+  local room, rests_until = group_room(group)
+  if room == 0 then
+    end_turn(group)
+    group.turn_priority = false
+  elseif not group.turn or group.turn_priority ~= priority_in(group.head) then
+    group.turn, group.turn_priority = group.turn or hex(next_ticket()), priority_in(group.head)
+    defer('ZADD', key.turns, 0 - group.turn_priority, group.turn .. group.name)
+    wake_a_worker()
+  end
+  if rests_until and rests_until ~= group.rests then
+    defer('ZADD', key.resting, rests_until, group.name)
+    wake_a_worker()
+  elseif group.rests and not rests_until then
+    defer('ZREM', key.resting, group.name)
+  end
+  group.rests = rests_until or false
+  if group.head ~= group.saved_head then
+    if group.head then
+      defer('ZADD', key.group_heads, tonumber(ticket_in(group.head), 16), group.name)
+    else
+      defer('ZREM', key.group_heads, group.name)
+    end
+    group.saved_head = group.head
+  end
+  if group.head or group.running > 0 or group.holder or group.held then
+    defer('HSET', key.groups, group.name, cmsgpack.pack(
+      group.running, group.head, group.turn, group.turn_priority, group.holder, group.held,
+      group.rests))
+  else
+    defer('HDEL', key.groups, group.name)
+  end
+end
+
+local function place_groups()
+  for i, group in ipairs(changed_groups) do
+    changed_groups[i], group.changed = nil, false
+    place_group(group)
+  end
+end
+
+local function rouse_groups()
+  local names = scored_up_to(key.resting, now)
+  preload_groups(names)
+  for _, name in ipairs(names) do
+    open_group(name).rests = now
+  end
+  return #names == BATCH
+end
+
+closers[#closers + 1] = place_groups

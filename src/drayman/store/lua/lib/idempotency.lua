@@ -1,0 +1,23 @@
+-- Remembers, for a while, the job that each idempotency key first gave.
+-- Uses: queue
+
+local IDEMPOTENCY_WINDOW = 24 * 3600 * 1000000
+
+local function idempotent_job(name)
+  local lapses = call('ZSCORE', key.idempotency_times, name)
+  return lapses and tonumber(lapses) > now and call('HGET', key.idempotency, name)
+end
+
+local function remember_idempotent(name, id)
+  defer('HSET', key.idempotency, name, id)
+  defer('ZADD', key.idempotency_times, now + (meta.idempotency_window or IDEMPOTENCY_WINDOW), name)
+end
+
+local function sweep_idempotency()
+  local names = scored_up_to(key.idempotency_times, now)
+  for _, name in ipairs(names) do
+    defer('HDEL', key.idempotency, name)
+    defer('ZREM', key.idempotency_times, name)
+  end
+  return #names == BATCH
+end

@@ -1,0 +1,98 @@
+-- Loads and saves what changes about a job. A plain job that has only ever waited has no state.
+-- Anything that most jobs lack is a note, so that those jobs pay nothing for it.
+-- Uses: queue
+
+local NO_NOTES = {}
+local HAS_ENDED = {
+  waiting = false, delayed = false, blocked = false, active = false,
+  completed = true, failed = true, cancelled = true,
+}
+
+local function new_job(id, priority, ticket)
+  return {
+    id = id, state = 'waiting', priority = priority, ticket = ticket,
+    attempts = 0, token = false, started = false, notes = NO_NOTES,
+  }
+end
+
+-- A damaged state reads as none, so that it cannot stop the jobs around it.
+local function decode(id, packed)
+  if not packed then
+    return nil
+  end
+  local ok, state, priority, ticket, attempts, token, started, notes = pcall(cmsgpack.unpack, packed)
+  if ok and HAS_ENDED[state] ~= nil and type(priority) == 'number' and type(ticket) == 'string'
+      and type(attempts) == 'number' and started ~= nil then
+    return {
+      id = id, state = state, priority = priority, ticket = ticket, attempts = attempts,
+      token = token, started = started, notes = type(notes) == 'table' and notes or NO_NOTES,
+    }
+  end
+end
+
+local function save(job)
+  local packed
+  if next(job.notes) then
+    packed = cmsgpack.pack(
+      job.state, job.priority, job.ticket, job.attempts, job.token, job.started, job.notes)
+  else
+    packed = cmsgpack.pack(job.state, job.priority, job.ticket, job.attempts, job.token, job.started)
+  end
+  defer('HSET', key.states, job.id, packed)
+end
+
+local function note(job, name, value)
+  if job.notes == NO_NOTES then
+    if value == nil then
+      return
+    end
+    job.notes = {}
+  end
+  job.notes[name] = value
+end
+
+local function get_each(target, fields)
+  if #fields == 0 then
+    return fields
+  end
+  return call('HMGET', target, unpack(fields))
+end
+
+local function first_ticket(record)
+  return record and string.match(record, '^%x%x%x%x%x%x%x%x%x%x%x%x%x')
+end
+
+local function name_of(id)
+  local record = call('HGET', key.jobs, id) or ''
+  local line_end = string.find(record, '\n', TICKET_WIDTH + 1, true)
+  return line_end and string.sub(record, TICKET_WIDTH + 1, line_end - 1) or ''
+end
+
+local function load_job(id)
+  local job = decode(id, call('HGET', key.states, id))
+  if job then
+    return job
+  end
+  local record = call('HGET', key.jobs, id)
+  if record then
+    local ticket = first_ticket(record) or hex(0)
+    return new_job(id, 0 - (call('ZSCORE', key.waiting, ticket .. id) or 0), ticket)
+  end
+end
+
+-- For an id that some index holds: a job is made up if need be, so that the entry can be cleared.
+local function load_listed(id)
+  return load_job(id) or new_job(id, 0, hex(0))
+end
+
+-- Names one job for good, as its id cannot: an id is free again once its job is deleted.
+local function birth_of(job)
+  if not job.notes.birth then
+    note(job, 'birth', first_ticket(call('HGET', key.jobs, job.id)) or hex(next_ticket()))
+  end
+  return job.notes.birth
+end
+
+local function is_current(job, token)
+  return job and job.state == 'active' and job.token == token
+end

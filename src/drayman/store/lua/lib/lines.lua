@@ -1,0 +1,88 @@
+-- Puts a job that has not started into the line where it belongs, and takes it out again.
+-- Uses: jobs, signals, groups
+
+-- The job's ticket is its place. One that comes back from a worker keeps it, and so is first again.
+local function line_up(job)
+  job.state = 'waiting'
+  if job.notes.group then
+    join_group(job)
+  else
+    defer('ZADD', key.waiting, 0 - job.priority, job.ticket .. job.id)
+    wake_a_worker()
+  end
+  save(job)
+end
+
+local soonest
+
+local function delay_until(job, instant)
+  soonest = soonest or lowest_score(key.delayed) or math.huge
+  if instant < soonest then
+    soonest = instant
+    wake_a_worker()
+  end
+  job.state = 'delayed'
+  defer('ZADD', key.delayed, instant, job.ticket .. job.id)
+  save(job)
+end
+
+local function line_up_at(job, instant)
+  if instant and instant > now then
+    delay_until(job, instant)
+  else
+    line_up(job)
+  end
+end
+
+local function block(job)
+  job.state = 'blocked'
+  defer('ZADD', key.blocked, tonumber(job.ticket, 16), job.id)
+  save(job)
+end
+
+local function withdraw(job)
+  if job.state == 'delayed' then
+    defer('ZREM', key.delayed, job.ticket .. job.id)
+  elseif job.state == 'blocked' then
+    defer('ZREM', key.blocked, job.id)
+    defer('ZREM', key.unlinked, job.id)
+  elseif job.notes.group then
+    leave_group(job)
+  else
+    defer('ZREM', key.waiting, job.ticket .. job.id)
+  end
+end
+
+-- A delayed job arrives when it is due, however late it is promoted. Returns whether more are due.
+local function promote_due()
+  local flat = call('ZRANGEBYSCORE', key.delayed, '-inf', now, 'WITHSCORES', 'LIMIT', 0, BATCH)
+  if #flat == 0 then
+    return false
+  end
+  local ids, arrival = {}, meta.promoted or 0
+  for i = 1, #flat / 2 do
+    ids[i] = string.sub(flat[2 * i - 1], TICKET_WIDTH + 1)
+  end
+  call('ZREMRANGEBYRANK', key.delayed, 0, #ids - 1)
+  for i, packed in ipairs(get_each(key.states, ids)) do
+    local job = decode(ids[i], packed)
+    if not job or job.state == 'delayed' then
+      job = job or load_listed(ids[i])
+      arrival = math.max(arrival + 1, tonumber(flat[2 * i]))
+      job.ticket = hex(arrival)
+      line_up(job)
+    end
+  end
+  set_meta('promoted', arrival)
+  return #ids == BATCH
+end
+
+local function free_unique_key(job)
+  local unique = job.notes.unique
+  if unique then
+    if call('HGET', key.unique, unique) == job.id then
+      defer('HDEL', key.unique, unique)
+    end
+    job.notes.unique, job.notes.latest = nil, nil
+  end
+end

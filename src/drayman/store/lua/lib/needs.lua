@@ -1,0 +1,46 @@
+-- Decides what becomes of a job that waits for others, and brings dead letters back.
+-- Its `needs` note counts its prerequisites: in all, not yet linked, completed, and broken.
+-- Uses: finish
+
+local function is_stranded(needs)
+  return needs.broken > 0 and not needs.run_anyway
+end
+
+-- For a blocked job. `cause` says why a prerequisite broke.
+local function reconsider(job, cause)
+  local needs = job.notes.needs
+  if is_stranded(needs) then
+    withdraw(job)
+    needs.stranded = true
+    finish(job, 'failed', cause)
+  elseif needs.completed + needs.broken == needs.count then
+    withdraw(job)
+    job.notes.needs, job.ticket = nil, hex(next_ticket())
+    line_up_at(job, needs.due)
+  else
+    save(job)
+  end
+end
+
+-- Gives a failed job fresh budgets. Returns false if it could only fail again for a prerequisite.
+local function revive(job)
+  local needs = job.notes.needs
+  if needs and (is_stranded(needs) or needs.unlinked > 0) then
+    return false
+  end
+  defer('ZREM', key.failed, job.id)
+  for _, name in ipairs({ 'reason', 'crashes', 'progress', 'unknown_since' }) do
+    note(job, name, nil)
+  end
+  job.attempts, job.ticket = 0, hex(next_ticket())
+  tell_dependents(job, 'pending')
+  announce('replayed', job)
+  if needs then
+    needs.stranded = nil
+    block(job)
+    reconsider(job)
+  else
+    line_up(job)
+  end
+  return true
+end

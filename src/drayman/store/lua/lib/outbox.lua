@@ -1,0 +1,48 @@
+-- Posts news of a job for its dependents, which may be in any queue. Clients carry it over.
+-- An entry of `dependents` is the job's birth, the version last told, and the dependent's address.
+-- News holds a copy of the result, so the job itself may be pruned at any time.
+-- Uses: jobs
+
+local function post(birth, news)
+  defer('HSET', key.news, birth, cmsgpack.pack(news))
+  defer('ZADD', key.outbox, now, birth)
+end
+
+local function repeat_news(job, state)
+  post(job.notes.birth, {
+    id = job.id, version = job.notes.told, state = state, reason = job.notes.reason,
+    result = state == 'completed' and call('HGET', key.results, job.id) or nil,
+  })
+end
+
+local function tell_dependents(job, state)
+  if job.notes.told then
+    job.notes.told = hex(next_ticket())
+    repeat_news(job, state)
+  end
+end
+
+-- The caller saves the job.
+local function add_dependent(job, address)
+  defer('ZADD', key.dependents, '0', birth_of(job) .. hex(0) .. address)
+  note(job, 'told', job.notes.told or hex(next_ticket()))
+  if HAS_ENDED[job.state] then
+    repeat_news(job, job.state)
+  end
+end
+
+local function attach(id, address)
+  local job = load_job(id)
+  if job then
+    add_dependent(job, address)
+    save(job)
+  else
+    local birth = hex(next_ticket())
+    defer('ZADD', key.dependents, '0', birth .. hex(0) .. address)
+    post(birth, { id = id, version = birth, state = 'deleted' })
+  end
+end
+
+local function has_news()
+  return call('EXISTS', key.outbox)
+end

@@ -1,0 +1,128 @@
+-- What every script on a queue starts from: its arguments, the queue's meta fields and the time.
+-- All instants and durations are microseconds, which a Lua number holds exactly.
+
+local FORMAT = 1
+-- The most items that one call works through, so that no script's time grows with the queue.
+local BATCH = 500
+local TICKET_WIDTH = 13
+local WORKER_WIDTH = 12
+local TOKEN_WIDTH = 20
+
+local args = cmsgpack.unpack(ARGV[1])
+
+local meta = {}
+do
+  local flat = redis.call('HGETALL', key.meta)
+  for i = 1, #flat, 2 do
+    meta[flat[i]] = tonumber(flat[i + 1])
+  end
+end
+if (meta.format or FORMAT) > FORMAT then
+  return redis.error_reply('FORMAT ' .. meta.format)
+end
+
+local now
+do
+  local time = redis.call('TIME')
+  now = time[1] * 1000000 + time[2] + (meta.skipped or 0)
+end
+
+-- Fixed width, so that text order is number order.
+local function hex(number)
+  return string.format('%013x', number)
+end
+
+-- `..` and tostring keep only 14 digits.
+local function digits(number)
+  return string.format('%.0f', number)
+end
+
+-- The length comes first, so that no text's prefix is the start of another's.
+local function prefix_of(text)
+  return string.format('%03x', #text) .. text
+end
+
+-- The bounds of a lexical range. No UTF-8 text holds byte 255.
+local function starting_with(prefix)
+  return '[' .. prefix, '(' .. prefix .. '\255'
+end
+
+-- Writes wait here to leave as one command per key, which costs far less than one per job.
+local deferred = {}
+
+local function flush(target)
+  local command = deferred[target]
+  if command then
+    deferred[target] = nil
+    redis.call(unpack(command, 1, command.size))
+  end
+end
+
+local function defer(name, target, first, second)
+  local command = deferred[target]
+  if not command or command[1] ~= name or command.size > 4000 then
+    flush(target)
+    command = { name, target, size = 2 }
+    deferred[target] = command
+  end
+  local size = command.size + 1
+  command[size] = first
+  if second then
+    size = size + 1
+    command[size] = second
+  end
+  command.size = size
+end
+
+-- Use this, not redis.call: it sees the deferred writes.
+local function call(name, target, ...)
+  flush(target)
+  return redis.call(name, target, ...)
+end
+
+local function set_meta(field, value)
+  meta[field] = value
+  if value then
+    defer('HSET', key.meta, field, value)
+  else
+    defer('HDEL', key.meta, field)
+  end
+end
+
+local function lowest_score(target)
+  return tonumber(call('ZRANGE', target, 0, 0, 'WITHSCORES')[2])
+end
+
+local function scored_up_to(target, score)
+  return call('ZRANGEBYSCORE', target, '-inf', score, 'LIMIT', 0, BATCH)
+end
+
+local function earliest(first, second)
+  if first and second then
+    return math.min(first, second)
+  end
+  return first or second
+end
+
+local last_ticket
+
+-- A clock that never repeats or runs back: both a place in line and a time of arrival.
+local function next_ticket()
+  last_ticket = math.max((last_ticket or meta.ticket or 0) + 1, now)
+  return last_ticket
+end
+
+-- Libraries add what they must do last. Later ones run first, since they use earlier ones.
+local closers = {}
+
+local function commit()
+  for i = #closers, 1, -1 do
+    closers[i]()
+  end
+  if last_ticket then
+    set_meta('ticket', last_ticket)
+  end
+  for target in pairs(deferred) do
+    flush(target)
+  end
+end

@@ -1,0 +1,31 @@
+-- Says whether a worker could start a job now and, if not, when that may change by itself.
+-- Uses: groups
+
+-- Returns how many jobs the queue's limits let start now and, if only time stops them, when.
+local function queue_room()
+  if meta.paused then
+    return 0
+  end
+  if meta.held and meta.held > now then
+    return 0, meta.held
+  end
+  local room = meta.concurrency and meta.concurrency - call('ZCARD', key.active) or math.huge
+  if room <= 0 then
+    return 0
+  end
+  if meta.rate_count then
+    local allowed, at = rate_room('q', meta.rate_count, meta.rate_window)
+    return math.min(room, allowed), at
+  end
+  return room
+end
+
+local function outlook()
+  place_groups()
+  local next_change = earliest(lowest_score(key.delayed), lowest_score(key.resting))
+  if call('EXISTS', key.waiting) + call('EXISTS', key.turns) == 0 then
+    return false, next_change
+  end
+  local room, at = queue_room()
+  return room > 0, earliest(next_change, at)
+end

@@ -1,0 +1,46 @@
+-- Tells workers and listeners what happened. All of it is only a hint: the keys are the truth.
+-- Uses: jobs
+
+local channel_prefix = ARGV[2]
+
+local function publish(channel, message)
+  redis.call('SPUBLISH', channel_prefix .. channel, cmsgpack.pack(message))
+end
+
+local must_wake = false
+
+local function wake_a_worker()
+  must_wake = true
+end
+
+local events, has_listener = {}, nil
+
+local function announce(kind, job, detail)
+  if has_listener == nil then
+    has_listener = redis.call('PUBSUB', 'SHARDNUMSUB', channel_prefix .. 'events')[2] > 0
+  end
+  if has_listener then
+    events[#events + 1] = { kind, job.id, name_of(job.id), job.attempts, now, detail or false }
+  end
+end
+
+local awaited = {}
+
+local function tell_waiters(job)
+  if job.notes.awaited then
+    job.notes.awaited = nil
+    awaited[#awaited + 1] = job.id
+  end
+end
+
+closers[#closers + 1] = function()
+  if must_wake and not meta.paused then
+    defer('ZADD', key.marker, '0', 'wake')
+  end
+  if #events > 0 then
+    publish('events', events)
+  end
+  if #awaited > 0 then
+    publish('results', awaited)
+  end
+end

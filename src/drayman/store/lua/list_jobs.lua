@@ -1,0 +1,37 @@
+#!lua flags=no-writes
+-- Describe a page of the jobs in one state: ended ones newest first, others in the order of
+-- their line. Waiting jobs that have a group come after those that have none, group by group.
+-- Takes:   state, start, count
+-- Returns: {descriptions, next}. The page stops short at a few megabytes; next is where to go on
+--          from, or -1 at the end.
+-- Uses: view, groups
+
+local ID_STARTS_AT = { waiting = TICKET_WIDTH + 1, delayed = TICKET_WIDTH + 1, active = TOKEN_WIDTH + 1 }
+local LINES = { waiting = key.waiting, delayed = key.delayed, blocked = key.blocked, active = key.active }
+
+local state, last = args.state, args.start + args.count - 1
+local ids = call(ENDED[state] and 'ZREVRANGE' or 'ZRANGE', ENDED[state] or LINES[state], args.start, last)
+for i, entry in ipairs(ids) do
+  ids[i] = string.sub(entry, ID_STARTS_AT[state] or 1)
+end
+if state == 'waiting' and #ids < args.count then
+  local before = call('ZCARD', key.waiting)
+  for _, entry in ipairs(call('ZRANGE', key.grouped, math.max(0, args.start - before), last - before)) do
+    ids[#ids + 1] = string.sub(entry, 4 + tonumber(string.sub(entry, 1, 3), 16) + RANK_WIDTH)
+  end
+end
+
+local descriptions, bytes = {}, 0
+for i, id in ipairs(ids) do
+  local job = load_listed(id)
+  -- A cancelled job stays among the claims until its handler stops.
+  if state ~= 'active' or job.state == 'active' then
+    local description = describe(job)
+    descriptions[#descriptions + 1] = description
+    bytes = bytes + #description[2] + #description[3] + #description[4]
+    if bytes > 4000000 then
+      return { descriptions, args.start + i }
+    end
+  end
+end
+return { descriptions, #ids == args.count and last + 1 or -1 }

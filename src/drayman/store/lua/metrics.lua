@@ -1,0 +1,41 @@
+#!lua flags=no-writes
+-- Count a queue's jobs, and read its recent minutes.
+-- Takes:   minutes, how many to go back
+-- Returns: {facts, closed minutes, the open minute's fields, totals}. facts is MessagePack.
+-- Uses: queue
+
+-- The oldest job is at the head of some priority. Only this many priorities are looked at.
+local PRIORITIES = 100
+
+local function oldest_ticket()
+  local oldest, above = lowest_score(key.group_heads), '-inf'
+  for _ = 1, PRIORITIES do
+    local head = call('ZRANGEBYSCORE', key.waiting, above, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)
+    if #head == 0 then
+      break
+    end
+    oldest, above = earliest(oldest, tonumber(string.sub(head[1], 1, TICKET_WIDTH), 16)), '(' .. head[2]
+  end
+  return oldest
+end
+
+local minute, oldest = math.floor(now / 60000000), oldest_ticket()
+local facts = {
+  waiting = call('ZCARD', key.waiting) + call('ZCARD', key.grouped),
+  delayed = call('ZCARD', key.delayed),
+  blocked = call('ZCARD', key.blocked),
+  active = call('ZCARD', key.active) - call('HLEN', key.stopping),
+  completed = call('ZCARD', key.completed),
+  failed = call('ZCARD', key.failed),
+  cancelled = call('ZCARD', key.cancelled),
+  due = call('ZCOUNT', key.delayed, '-inf', now),
+  news = call('ZCARD', key.outbox),
+  paused = meta.paused ~= nil,
+  oldest_age = oldest and math.max(0, now - oldest),
+  minute = minute,
+  open_minute = meta.minute,
+}
+return {
+  cmsgpack.pack(facts), call('ZRANGEBYSCORE', key.minutes, minute - args.minutes + 1, '+inf'),
+  call('HGETALL', key.this_minute), call('HGETALL', key.totals),
+}

@@ -1,0 +1,22 @@
+#!lua flags=allow-oom
+-- Store a schedule. If its timing is unchanged, so is its next tick.
+-- Takes:   name, definition, timing, next; lease, only for a schedule declared in code
+-- Returns: 1, or 0 if running code declares this name and the caller is not code that declares it
+-- Uses: listed, receipts, signals, schedules
+
+return once(function()
+  local schedule = load_schedule(args.name) or { name = args.name, fired = 0, skipped = 0 }
+  if not args.lease and is_vouched_for(args.name) then
+    return 0
+  end
+  if schedule.timing ~= args.timing then
+    schedule.timing, schedule.next = args.timing, args.next
+  end
+  schedule.definition, schedule.declared = args.definition, args.lease ~= nil
+  save_schedule(schedule)
+  if args.lease then
+    call('ZADD', key.declarations, now + args.lease, args.name)
+  end
+  publish('schedules', {})
+  return 1
+end)

@@ -1,0 +1,18 @@
+#!lua flags=allow-oom
+-- End the lease of a worker process that has stopped or died, and free its jobs at once.
+-- Takes:   worker; outcomes, for claims whose fate is known; rest, the outcome of all the others,
+--          or nothing if more outcomes are to come
+-- Returns: {report, more}. Call again while more is 1.
+-- Uses: receipts, settle
+
+return once(function()
+  local report = {}
+  if not meta.format then
+    return { report, 0 }
+  end
+  settle(args.outcomes)
+  local more = args.rest and end_lease(args.worker, args.rest, report)
+  -- The worker may have taken a wake-up, or been the only one to know of a timer.
+  wake_a_worker()
+  return { report, more and 1 or 0 }
+end)

@@ -1,0 +1,40 @@
+#!lua flags=allow-oom
+-- Tick off news that was delivered, and read the next page of it.
+-- Takes:   delivered, a list of {birth, version, is_final, entries} from the page before
+-- Returns: a list of {birth, news, entries}, empty when the outbox is.
+--          Safe to repeat, and for many clients at once: a dependent ignores news it has had.
+-- Uses: queue
+
+local function untold(birth, version, limit)
+  return call('ZRANGEBYLEX', key.dependents, '[' .. birth, '(' .. birth .. version, 'LIMIT', 0, limit)
+end
+
+for _, delivery in ipairs(args.delivered) do
+  local birth, version, is_final, entries = unpack(delivery)
+  for _, entry in ipairs(entries) do
+    -- A failed job may be replayed, so it keeps its dependents.
+    if call('ZREM', key.dependents, entry) == 1 and not is_final then
+      call('ZADD', key.dependents, '0', birth .. version .. string.sub(entry, 2 * TICKET_WIDTH + 1))
+    end
+  end
+  local packed = call('HGET', key.news, birth)
+  if not packed or #untold(birth, cmsgpack.unpack(packed).version, 1) == 0 then
+    defer('HDEL', key.news, birth)
+    defer('ZREM', key.outbox, birth)
+  end
+end
+commit()
+
+local page, room, bytes = {}, BATCH / 2, 0
+for _, birth in ipairs(call('ZRANGE', key.outbox, 0, room - 1)) do
+  local packed = call('HGET', key.news, birth)
+  -- The result is copied to every dependent, so a large one goes to few at a time.
+  local limit = math.min(room, math.ceil(4000000 / #packed))
+  local entries = untold(birth, cmsgpack.unpack(packed).version, limit)
+  page[#page + 1] = { birth, packed, entries }
+  room, bytes = room - #entries, bytes + #packed * #entries
+  if room == 0 or bytes > 4000000 then
+    break
+  end
+end
+return page

@@ -1,0 +1,31 @@
+#!lua flags=allow-oom
+-- Keep a namespace's list of worker processes. One that stops reporting drops off it.
+-- Takes:   present, a list of {id, description}; life, how long that holds; gone, a list of ids;
+--          list, to read the workers back
+-- Returns: if asked, each one as the time of its last report and its description. Safe to repeat.
+
+local args = cmsgpack.unpack(ARGV[1])
+local time = redis.call('TIME')
+local now = time[1] * 1000000 + time[2]
+
+local function remove(ids)
+  for _, id in ipairs(ids) do
+    redis.call('HDEL', key.workers, id)
+    redis.call('ZREM', key.worker_times, id)
+  end
+end
+
+for _, worker in ipairs(args.present) do
+  redis.call('HSET', key.workers, worker[1], string.format('%013x', now) .. worker[2])
+  redis.call('ZADD', key.worker_times, now + args.life, worker[1])
+end
+remove(args.gone)
+remove(redis.call('ZRANGEBYSCORE', key.worker_times, '-inf', now, 'LIMIT', 0, 500))
+
+local living = {}
+if args.list then
+  for i, id in ipairs(redis.call('ZRANGEBYSCORE', key.worker_times, now, '+inf')) do
+    living[i] = redis.call('HGET', key.workers, id)
+  end
+end
+return living

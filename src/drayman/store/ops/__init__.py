@@ -1,0 +1,1 @@
+"""Store operations, each written once as `Steps` for either driver to run."""

@@ -1,0 +1,123 @@
+"""What a worker asks of a queue."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from drayman.model.claim import TOKEN_WIDTH, Claim, Exchanged, Outcome, Recovered
+from drayman.model.clock import to_micros
+from drayman.model.failure import Failure, encode_failure
+from drayman.store.steps import PAGE, OnKey, Run, Steps, pages
+
+
+class Upkeep(NamedTuple):
+    recovered: list[Recovered]
+    # Seconds until there is more to do, if that is known.
+    wait: float | None
+    has_news: bool
+
+
+def crash_outcome(how: str) -> Outcome:
+    return Outcome("crashed", text=encode_failure(Failure("Crash", how)), reason=how)
+
+
+LEASE_LOST = crash_outcome("its worker stopped renewing its lease")
+
+
+def _seconds(microseconds: int) -> float | None:
+    return None if microseconds < 0 else microseconds / 1e6
+
+
+def _recovered(rows: list[Any]) -> list[Recovered]:
+    return [
+        Recovered(job_id.decode(), name.decode(errors="replace"), attempt, state.decode())
+        for job_id, name, attempt, state in rows
+    ]
+
+
+def exchange(
+    queue: str,
+    token: str,
+    outcomes: Sequence[Outcome],
+    progress: Sequence[tuple[str, str, float]],
+    want: int,
+    lease: float,
+) -> Steps[tuple[Exchanged, bool]]:
+    """Returns the answer, and whether the queue has news to relay."""
+    args = {
+        "token": token,
+        "outcomes": outcomes,
+        "progress": progress,
+        "want": want,
+        "lease": to_micros(lease),
+    }
+    verdicts, flat, more, wait, throttled, has_news = yield Run("exchange", queue, args)
+    fields = iter(flat)
+    claims = [
+        Claim(job_id.decode(), token, record, attempt, crashes, has_parts == 1)
+        for job_id, record, attempt, crashes, has_parts in zip(*[fields] * 5, strict=True)
+    ]
+    by_position = {at - 1: v.decode() for at, v in zip(verdicts[::2], verdicts[1::2], strict=True)}
+    return Exchanged(by_position, claims, more == 1, _seconds(wait), throttled / 1e6), has_news == 1
+
+
+def wait_for_hint(queue: str, seconds: float) -> Steps[bool]:
+    return bool((yield OnKey("BZPOPMIN", queue, "marker", (seconds,), blocks=seconds)))
+
+
+def split_claim(entry: str) -> tuple[str, str]:
+    """The token and the job's id."""
+    return entry[:TOKEN_WIDTH], entry[TOKEN_WIDTH:]
+
+
+def held(queue: str, worker: str) -> Steps[dict[tuple[str, str], bool]]:
+    """The worker's claims by token and id, each with whether its job is cancelled."""
+    claims: dict[tuple[str, str], bool] = {}
+    after = None
+    while True:
+        entries, cancelled = yield Run("held", queue, {"worker": worker, "after": after})
+        claims |= {split_claim(entry.decode()): entry in cancelled for entry in entries}
+        if len(entries) < PAGE:
+            return claims
+        after = entries[-1].decode()
+
+
+def mark_alone(queue: str, claim: Claim) -> Steps[bool]:
+    return bool((yield Run("mark_alone", queue, {"id": claim.id, "token": claim.token})))
+
+
+def settle(queue: str, worker: str, outcomes: Sequence[Outcome]) -> Steps[None]:
+    for page in pages(outcomes):
+        yield Run("release", queue, {"worker": worker, "outcomes": page})
+
+
+def release(
+    queue: str, worker: str, outcomes: Sequence[Outcome], rest: Outcome
+) -> Steps[list[Recovered]]:
+    """Free all that a worker holds: these claims as given, and the others as `rest`."""
+    yield from settle(queue, worker, outcomes)
+    released: list[Recovered] = []
+    more = True
+    while more:
+        rows, more = yield Run("release", queue, {"worker": worker, "outcomes": (), "rest": rest})
+        released += _recovered(rows)
+    return released
+
+
+def _keep(queue: str, args: dict[str, Any]) -> Steps[Upkeep]:
+    rows, wait, has_news = yield Run("keep", queue, args)
+    return Upkeep(_recovered(rows), _seconds(wait), has_news == 1)
+
+
+def keep(
+    queue: str, workers: Sequence[str], lease: float, heartbeat: float, grace: float
+) -> Steps[Upkeep]:
+    durations = {"lease": lease, "heartbeat": heartbeat, "grace": grace}
+    args = {name: to_micros(duration) for name, duration in durations.items()}
+    return _keep(queue, {"workers": workers, "crash": LEASE_LOST, **args})
+
+
+def tidy(queue: str) -> Steps[bool]:
+    """Do all of a queue's chores, but leave its leases alone. Returns whether it has news."""
+    while (upkeep := (yield from _keep(queue, {}))).wait == 0:
+        pass
+    return upkeep.has_news

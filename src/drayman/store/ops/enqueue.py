@@ -1,0 +1,107 @@
+"""Storing jobs, in as few script calls as their size allows."""
+
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from drayman.errors import QueueFull, Unavailable
+from drayman.model.draft import Draft, random_id
+from drayman.model.info import Admission
+from drayman.store.steps import Pause, Run, Steps, pages
+
+
+@dataclass(slots=True)
+class Entry:
+    """A draft on its way to the store, and then what became of it."""
+
+    draft: Draft
+    id: str
+    extras: dict[str, Any] | None
+    admission: Admission = "created"
+    # Set while the stored job has prerequisites that are not linked to it yet.
+    birth: str = ""
+
+    @classmethod
+    def of(cls, draft: Draft, default_id: str = "") -> "Entry":
+        options = draft.options
+        return cls(
+            draft,
+            options.id or default_id or random_id(),
+            draft.extras() if options.extras else None,
+        )
+
+
+def store_page(queue: str, entries: Sequence[Entry], to_come: int = 0) -> Steps[bool]:
+    """Store up to a page of entries, all or none. Returns whether the queue has news to relay."""
+    rows = [
+        (entry.id, entry.draft.body(), entry.draft.options.priority, entry.extras or None)
+        for entry in entries
+    ]
+    reply = yield Run("enqueue", queue, {"entries": rows, "to_come": to_come})
+    if reply[0] == b"full":
+        raise QueueFull(
+            f"queue {queue!r} has a backlog of {reply[1]:,} and a max_backlog of {reply[2]:,}, so "
+            f"{len(entries) + to_come:,} more cannot be added. Try later, or set wait_for_room."
+        )
+    for position, admission, job_id, birth in reply[1]:
+        entry = entries[position - 1]
+        entry.admission, entry.id, entry.birth = admission.decode(), job_id.decode(), birth.decode()
+    return bool(reply[2])
+
+
+def _store_when_there_is_room(
+    queue: str, entries: Sequence[Entry], to_come: int, give_up_at: float
+) -> Steps[bool]:
+    pause = 0.005
+    while True:
+        try:
+            return (yield from store_page(queue, entries, to_come))
+        except QueueFull:
+            if (left := give_up_at - time.monotonic()) <= 0:
+                raise
+        pause = min(2 * pause, 0.2)
+        yield Pause(min(left, pause * random.uniform(0.5, 1)))
+
+
+def explain_outage(
+    error: Unavailable, ids: Sequence[str], stored: Sequence[str] = ()
+) -> Unavailable:
+    jobs = f"Job {ids[0]!r}" if len(ids) == 1 else f"{len(ids)} jobs"
+    fate = (
+        f"{jobs} may have been stored: enqueue again with the same id to be sure of one copy."
+        if error.maybe_stored
+        else f"{jobs} {'was' if len(ids) == 1 else 'were'} not stored."
+    )
+    before = f" {len(stored)} earlier jobs of this call were stored." if stored else ""
+    return Unavailable(f"{error} {fate}{before}", error.maybe_stored, ids, stored)
+
+
+def check_room(counts: dict[str, int], give_up_at: float) -> Steps[None]:
+    """For a call of several requests: refuse it before the first is stored, if it cannot fit."""
+    for queue, count in counts.items():
+        yield from _store_when_there_is_room(queue, (), count, give_up_at)
+
+
+def store_entries(
+    entries: Sequence[Entry], stored: list[str], give_up_at: float
+) -> Steps[set[str]]:
+    """Adds each id to `stored` as it lands. Returns the queues that have news to relay."""
+    by_queue: dict[str, list[Entry]] = {}
+    for entry in entries:
+        by_queue.setdefault(entry.draft.options.queue, []).append(entry)
+    with_news = set()
+    for queue, remaining in by_queue.items():
+        to_come = len(remaining)
+        for page in pages(remaining, lambda entry: len(entry.draft.data)):
+            to_come -= len(page)
+            try:
+                if (yield from _store_when_there_is_room(queue, page, to_come, give_up_at)):
+                    with_news.add(queue)
+            except Unavailable as error:
+                raise explain_outage(error, [entry.id for entry in page], stored) from error
+            except QueueFull as error:
+                raise QueueFull(str(error), stored) from None
+            stored += [entry.id for entry in page]
+    return with_news

@@ -1,0 +1,159 @@
+"""Reading and changing single jobs."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from drayman.errors import InvalidPayload, JobNotFound
+from drayman.model.clock import maybe_datetime, to_datetime
+from drayman.model.failure import Failure
+from drayman.model.info import Attempt, JobInfo
+from drayman.model.record import NO_RUN_OPTIONS, decode_record
+from drayman.model.states import State
+from drayman.store.ops.outbox import relay_if_possible
+from drayman.store.steps import Run, Steps, pages
+
+
+class _Facts(msgspec.Struct):
+    id: str
+    state: State
+    priority: int
+    attempts: int
+    run_at: int = 0
+    worker: str | None = None
+    started: int | None = None
+    ended: int | None = None
+    crashes: int = 0
+    progress: float = 0.0
+    reason: str | None = None
+    group: str | None = None
+    expires: int | None = None
+
+
+class Ending(NamedTuple):
+    """A job's state, or "missing", with its result as JSON or its reason for failing."""
+
+    state: str
+    text: bytes
+
+    @property
+    def is_final(self) -> bool:
+        return self.state in ("completed", "failed", "cancelled", "missing")
+
+
+_decode_facts = msgspec.msgpack.Decoder(_Facts).decode
+_decode_run = msgspec.json.Decoder(tuple[int, Any, int, int, str, Failure | None]).decode
+
+
+def not_found(queue: str, job_id: str) -> JobNotFound:
+    return JobNotFound(
+        f"there is no job {job_id!r} in queue {queue!r}. It may have been pruned or discarded.",
+        job_id,
+    )
+
+
+def _attempt(
+    number: int, outcome: Any, started: int, ended: int, worker: str, error: Failure | None
+) -> Attempt:
+    return Attempt(
+        number=number,
+        outcome=outcome,
+        started_at=to_datetime(started),
+        ended_at=to_datetime(ended),
+        worker=worker,
+        error=error,
+    )
+
+
+def _history(facts: _Facts, lines: bytes) -> tuple[Attempt, ...]:
+    runs = []
+    for line in lines.splitlines():
+        try:
+            runs.append(_attempt(*_decode_run(line)))
+        except ValueError:
+            continue
+    # The run that succeeded is in the job's state, which spares most jobs a history.
+    if facts.state is State.COMPLETED and facts.started and facts.ended:
+        worker = facts.worker or ""
+        runs.append(_attempt(facts.attempts, "completed", facts.started, facts.ended, worker, None))
+    return tuple(runs)
+
+
+def _json_or_bytes(raw: bytes) -> Any:
+    try:
+        return msgspec.json.decode(raw)
+    except (ValueError, RecursionError):
+        return raw
+
+
+def to_info(queue: str, description: list[bytes]) -> JobInfo:
+    packed, raw, result, history = description
+    facts = _decode_facts(packed)
+    try:
+        birth, name, options, data = decode_record(raw)
+        created, arguments = int(birth, 16), _json_or_bytes(data)
+    except InvalidPayload:
+        created, name, options, arguments = facts.run_at, "", NO_RUN_OPTIONS, raw
+    return JobInfo(
+        id=facts.id,
+        queue=queue,
+        name=name,
+        data=arguments,
+        state=facts.state,
+        priority=facts.priority,
+        group=facts.group,
+        attempts=facts.attempts,
+        crashes=facts.crashes,
+        progress=100.0 if facts.state is State.COMPLETED else facts.progress,
+        result=_json_or_bytes(result) if result else None,
+        reason=facts.reason,
+        worker=facts.worker,
+        schedule=options.schedule,
+        tick=maybe_datetime(options.tick),
+        created_at=to_datetime(created),
+        run_at=to_datetime(facts.run_at),
+        expires_at=maybe_datetime(facts.expires),
+        started_at=maybe_datetime(facts.started),
+        ended_at=maybe_datetime(facts.ended),
+        history=_history(facts, history),
+    )
+
+
+def read(queue: str, job_id: str) -> Steps[JobInfo]:
+    description = yield Run("read_job", queue, {"id": job_id})
+    if not description:
+        raise not_found(queue, job_id)
+    return to_info(queue, description)
+
+
+def watch(queue: str, ids: Sequence[str]) -> Steps[dict[str, Ending]]:
+    endings: dict[str, Ending] = {}
+    for page in pages(ids):
+        while page:
+            replies = yield Run("watch", queue, {"ids": page})
+            for job_id, (state, text) in zip(page, replies, strict=False):
+                endings[job_id] = Ending(state.decode(), text)
+            page = page[len(replies) :]
+    return endings
+
+
+def _change(script: str, queue: str, job_id: str) -> Steps[bool]:
+    verdict, has_news = yield Run(script, queue, {"id": job_id})
+    if verdict == b"missing":
+        raise not_found(queue, job_id)
+    if has_news:
+        yield from relay_if_possible([queue])
+    return bool(verdict == b"done")
+
+
+def cancel(queue: str, job_id: str) -> Steps[bool]:
+    return _change("cancel", queue, job_id)
+
+
+def replay(queue: str, job_id: str) -> Steps[bool]:
+    return _change("replay", queue, job_id)
+
+
+def discard(queue: str, job_id: str) -> Steps[bool]:
+    return _change("discard", queue, job_id)

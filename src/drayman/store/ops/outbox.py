@@ -1,0 +1,109 @@
+"""Carrying news of prerequisites to their dependents, within a queue or across queues."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from drayman.errors import DraymanError
+from drayman.model.failure import MAX_MESSAGE, bounded
+from drayman.model.options import JobRef
+from drayman.model.record import TICKET_WIDTH
+from drayman.store.steps import Run, Steps, pages
+
+_SLOT_WIDTH = 8
+_STANDING = {"completed": "c", "pending": "p"}
+_WHAT_HAPPENED = {"failed": "failed", "cancelled": "was cancelled", "deleted": "was deleted"}
+
+
+class Slot(NamedTuple):
+    """The place of one prerequisite in the job that waits for it."""
+
+    queue: str
+    id: str
+    birth: str
+    number: int
+
+    @property
+    def address(self) -> str:
+        return f"{self.birth}{self.number:08x}{self.queue} {self.id}"
+
+    @classmethod
+    def parse(cls, address: str) -> "Slot":
+        end = TICKET_WIDTH + _SLOT_WIDTH
+        queue, job_id = address[end:].split(" ", 1)
+        return cls(queue, job_id, address[:TICKET_WIDTH], int(address[TICKET_WIDTH:end], 16))
+
+
+class _News(msgspec.Struct):
+    id: str
+    version: str
+    state: str
+    reason: str | None = None
+    result: str | None = None
+
+
+_decode_news = msgspec.msgpack.Decoder(_News).decode
+_Letter = tuple[Slot, str, _News]
+
+
+def _row(slot: Slot, queue: str, news: _News) -> tuple[Any, ...]:
+    text = f"{msgspec.json.encode((queue, news.id)).decode()}\n{news.result or ''}"
+    cause = None
+    if happened := _WHAT_HAPPENED.get(news.state):
+        reason = f": {news.reason}" if news.reason and news.state == "failed" else ""
+        cause = bounded(f"prerequisite {news.id} in queue {queue} {happened}{reason}", MAX_MESSAGE)
+    standing = _STANDING.get(news.state, "b")
+    return slot.id, slot.birth, f"{slot.number:08x}", news.version, standing, text, cause
+
+
+def _deliver(letters: Iterable[_Letter]) -> Steps[set[str]]:
+    by_queue: dict[str, list[tuple[Any, ...]]] = {}
+    for letter in letters:
+        by_queue.setdefault(letter[0].queue, []).append(_row(*letter))
+    with_news = set()
+    for queue, rows in by_queue.items():
+        for page in pages(rows):
+            if (yield Run("deliver", queue, {"letters": page})):
+                with_news.add(queue)
+    return with_news
+
+
+def attach(links: Sequence[tuple[Slot, JobRef]]) -> Steps[set[str]]:
+    """Have existing jobs send news to these slots. Returns the queues that have news to relay."""
+    with_news = set()
+    for queue in {job.queue for _, job in links}:
+        for page in pages([(job.id, slot.address) for slot, job in links if job.queue == queue]):
+            if (yield Run("attach", queue, {"edges": page})):
+                with_news.add(queue)
+    return with_news
+
+
+def link(links: Sequence[tuple[Slot, JobRef]]) -> Steps[set[str]]:
+    """Tell each slot which job will send it news. Any real news has a later version."""
+    first = "0" * TICKET_WIDTH
+    return _deliver((slot, job.queue, _News(job.id, first, "pending")) for slot, job in links)
+
+
+def relay(queues: Iterable[str]) -> Steps[None]:
+    """Empty these queues' outboxes, and any that fill as a result."""
+    remaining = set(queues)
+    while remaining:
+        queue = remaining.pop()
+        delivered: list[tuple[str, str, bool, list[str]]] = []
+        while page := (yield Run("take_news", queue, {"delivered": delivered})):
+            letters: list[_Letter] = []
+            delivered = []
+            for birth, packed, raw_entries in page:
+                news, entries = _decode_news(packed), [entry.decode() for entry in raw_entries]
+                letters += [(Slot.parse(e[2 * TICKET_WIDTH :]), queue, news) for e in entries]
+                is_final = news.state not in ("failed", "pending")
+                delivered.append((birth.decode(), news.version, is_final, entries))
+            remaining |= (yield from _deliver(letters)) - {queue}
+
+
+def relay_if_possible(queues: Iterable[str]) -> Steps[None]:
+    """For a client whose own change is safely stored. Workers relay whatever it cannot."""
+    with contextlib.suppress(DraymanError):
+        yield from relay(queues)

@@ -1,0 +1,43 @@
+"""The inputs and saved steps of a job."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from drayman.model.options import JobRef
+from drayman.model.record import TICKET_WIDTH
+from drayman.store.steps import Run, Steps
+
+# An input starts with its slot, its version and its standing.
+_INPUT_HEAD = 8 + TICKET_WIDTH + 1
+
+
+class Input(NamedTuple):
+    job: JobRef
+    # JSON. It is null unless the prerequisite has completed.
+    result: bytes
+
+
+def _read(queue: str, birth: str, kind: str) -> Steps[list[bytes]]:
+    entries: list[bytes] = []
+    while True:
+        args: dict[str, Any] = {"birth": birth, "kind": kind, "start": len(entries)}
+        page, total = yield Run("read_parts", queue, args)
+        entries += page
+        if len(entries) >= total:
+            return entries
+
+
+def read_inputs(queue: str, birth: str) -> Steps[list[Input]]:
+    lines = [entry[_INPUT_HEAD:].split(b"\n", 1) for entry in (yield from _read(queue, birth, "i"))]
+    return [Input(JobRef(*msgspec.json.decode(job)), result or b"null") for job, result in lines]
+
+
+def read_steps(queue: str, birth: str) -> Steps[dict[str, bytes]]:
+    lines = [e[TICKET_WIDTH:].split(b"\n", 1) for e in (yield from _read(queue, birth, "s"))]
+    return {name.decode(): result for name, result in lines}
+
+
+def save_step(queue: str, job_id: str, token: str, name: str, result: bytes) -> Steps[bool]:
+    args = {"id": job_id, "token": token, "text": f"{name}\n{result.decode()}"}
+    return bool((yield Run("save_step", queue, args)))

@@ -1,0 +1,46 @@
+"""A namespace's lists of queues and of worker processes."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from drayman.model.clock import to_datetime, to_micros
+from drayman.model.info import WorkerInfo
+from drayman.model.record import TICKET_WIDTH
+from drayman.store.keys import SHARED
+from drayman.store.steps import OnKey, Run, Steps
+
+
+class Presence(msgspec.Struct):
+    """What a worker process says about itself."""
+
+    id: str
+    host: str
+    pid: int
+    queues: tuple[str, ...]
+    tasks: tuple[str, ...]
+    concurrency: int
+    running: int
+    # Seconds since it started, because its own clock may be wrong.
+    age: float
+
+
+def list_queues() -> Steps[list[str]]:
+    return sorted(name.decode() for name in (yield OnKey("SMEMBERS", SHARED, "queues")))
+
+
+def report(present: Sequence[Presence], life: float, gone: Sequence[str] = ()) -> Steps[None]:
+    rows = [(worker.id, msgspec.json.encode(worker).decode()) for worker in present]
+    yield Run("workers", SHARED, {"present": rows, "life": to_micros(life), "gone": gone})
+
+
+def _to_info(row: bytes) -> WorkerInfo:
+    seen = int(row[:TICKET_WIDTH], 16)
+    fields = msgspec.structs.asdict(msgspec.json.decode(row[TICKET_WIDTH:], type=Presence))
+    started = seen - to_micros(fields.pop("age"))
+    return WorkerInfo(**fields, started_at=to_datetime(started), seen_at=to_datetime(seen))
+
+
+def list_workers() -> Steps[list[WorkerInfo]]:
+    rows = yield Run("workers", SHARED, {"present": (), "gone": (), "list": True})
+    return sorted(map(_to_info, rows), key=lambda worker: worker.started_at)

@@ -1,0 +1,136 @@
+"""Storing, listing and firing schedules."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from drayman.errors import InvalidOption
+from drayman.model.clock import maybe_datetime, to_datetime, to_micros
+from drayman.model.info import ScheduleInfo
+from drayman.model.record import encode_body
+from drayman.model.schedule import Definition, decode_definition, plan_firing
+from drayman.store.ops.queues import read_meta
+from drayman.store.steps import Run, Steps
+
+
+class Stored(msgspec.Struct):
+    name: str
+    definition: str
+    next: int
+    declared: bool
+    fired: int
+    skipped: int
+    orphaned: bool = False
+    last_job: str | None = None
+    last_tick: int | None = None
+    last_skip: int | None = None
+    last_skip_cause: str | None = None
+
+
+class Due(NamedTuple):
+    now: int
+    schedules: list[Stored]
+    unstored: list[str]
+    # Seconds until the next tick of a schedule that is not due.
+    wait: float | None
+
+
+class Fired(NamedTuple):
+    jobs: int
+    skipped: int
+    cause: str
+
+
+_decode = msgspec.msgpack.Decoder(Stored).decode
+
+
+def _declared_in_code(queue: str, name: str) -> InvalidOption:
+    return InvalidOption(
+        f"schedule {name!r} of queue {queue!r} is declared in code that is running. "
+        "Change it there, or use another name."
+    )
+
+
+def put(queue: str, name: str, definition: Definition, lease: float | None = None) -> Steps[None]:
+    """`lease` is given for a schedule that is declared in code."""
+    now = (yield from read_meta(queue))["now"]
+    args = {
+        "name": name,
+        "definition": definition.text,
+        "timing": definition.timing,
+        "next": definition.tick_after(now),
+        "lease": lease and to_micros(lease),
+    }
+    if not (yield Run("put_schedule", queue, args)):
+        raise _declared_in_code(queue, name)
+
+
+def remove(queue: str, name: str) -> Steps[bool]:
+    verdict = yield Run("remove_schedule", queue, {"name": name})
+    if verdict == b"refused":
+        raise _declared_in_code(queue, name)
+    return bool(verdict == b"done")
+
+
+def _to_info(queue: str, stored: Stored) -> ScheduleInfo:
+    definition = decode_definition(stored.definition)
+    return ScheduleInfo(
+        name=stored.name,
+        queue=queue,
+        cron=definition.cron,
+        tz=definition.tz,
+        task=definition.task,
+        data=msgspec.json.decode(definition.data),
+        missed=definition.missed,
+        overlap=definition.overlap,
+        declared=stored.declared,
+        orphaned=stored.orphaned,
+        next_run=to_datetime(stored.next),
+        last_run=maybe_datetime(stored.last_tick),
+        last_job_id=stored.last_job,
+        fired=stored.fired,
+        skipped=stored.skipped,
+        last_skip=maybe_datetime(stored.last_skip),
+        last_skip_cause=stored.last_skip_cause,
+    )
+
+
+def list_schedules(queue: str) -> Steps[list[ScheduleInfo]]:
+    found: dict[str, Stored] = {}
+    cursor = b"0"
+    while True:
+        cursor, page = yield Run("list_schedules", queue, {"cursor": cursor.decode()})
+        found |= {stored.name: stored for stored in map(_decode, page)}
+        if cursor == b"0":
+            return [_to_info(queue, found[name]) for name in sorted(found)]
+
+
+def find_due(queue: str, declared: Mapping[str, Definition], lease: float) -> Steps[Due]:
+    rows = [(name, definition.text) for name, definition in declared.items()]
+    args = {"declared": rows, "lease": to_micros(lease)}
+    now, due, unstored, next_tick = yield Run("due_schedules", queue, args)
+    wait = None if next_tick < 0 else (next_tick - now) / 1e6
+    return Due(now, list(map(_decode, due)), [name.decode() for name in unstored], wait)
+
+
+def _entry(name: str, definition: Definition, tick: int) -> tuple[Any, ...]:
+    run = msgspec.structs.replace(definition.run, schedule=name, tick=tick)
+    body = encode_body(definition.task, run, bytes(definition.data))
+    return f"{name}@{tick // 1000}", body, definition.priority, definition.extras or None
+
+
+def fire(queue: str, stored: Stored, now: int) -> Steps[Fired]:
+    definition = decode_definition(stored.definition)
+    firing = plan_firing(definition, stored.next, now)
+    args = {
+        "name": stored.name,
+        "definition": stored.definition,
+        "expected": stored.next,
+        "next": firing.next,
+        "ticks": [(tick, _entry(stored.name, definition, tick)) for tick in firing.ticks],
+        "missed": firing.missed,
+        "no_overlap": definition.overlap == "skip",
+    }
+    jobs, skipped, cause = yield Run("fire_schedule", queue, args)
+    return Fired(jobs, skipped, cause.decode())

@@ -1,0 +1,44 @@
+"""Assembles the Lua scripts.
+
+A file's `-- Uses:` line names the files in lua/lib that go before it. Each `key.name` in the
+result becomes a declared key, so no script can reach a key that the server was not told about.
+"""
+
+import re
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from typing import NamedTuple
+
+_USES = re.compile(r"^-- Uses: (.+)$", re.MULTILINE)
+_KEY = re.compile(r"\bkey\.([a-z_]+)")
+
+
+class Script(NamedTuple):
+    source: bytes
+    sha: str
+    keys: tuple[str, ...]
+
+
+def _read(path: str) -> str:
+    return files(__package__).joinpath(f"lua/{path}.lua").read_text("utf-8")
+
+
+def _gather_libraries(text: str, found: dict[str, str]) -> dict[str, str]:
+    for line in _USES.findall(text):
+        for name in line.split(", "):
+            if name not in found:
+                library = _read(f"lib/{name}")
+                _gather_libraries(library, found)
+                found[name] = library
+    return found
+
+
+@cache
+def load_script(name: str) -> Script:
+    flags, body = _read(name).split("\n", 1)
+    code = "\n".join([*_gather_libraries(body, {}).values(), body])
+    keys = tuple(dict.fromkeys(_KEY.findall(code)))
+    table = ", ".join(f"{key} = KEYS[{position}]" for position, key in enumerate(keys, 1))
+    source = f"{flags}\nlocal key = {{ {table} }}\n{code}".encode()
+    return Script(source, sha1(source, usedforsecurity=False).hexdigest(), keys)

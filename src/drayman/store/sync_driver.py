@@ -1,0 +1,56 @@
+"""Carries out store operations on blocking connections. Safe across threads and forks."""
+
+import contextlib
+import time
+from typing import Any, TypeVar
+
+from redis import ConnectionPool, RedisError
+from redis.connection import parse_url
+
+from drayman.store.address import Address
+from drayman.store.protocol import Conversation, Fault, Send
+
+T = TypeVar("T")
+
+
+class SyncDriver:
+    def __init__(self, address: Address) -> None:
+        parsed = parse_url(address.url)  # type: ignore[no-untyped-call]
+        self.pool = ConnectionPool(**address.connection_settings(parsed))
+
+    def run(self, conversation: Conversation[T]) -> T:
+        reply = None
+        with contextlib.closing(conversation):
+            while True:
+                try:
+                    request = conversation.send(reply)
+                except StopIteration as done:
+                    return done.value  # type: ignore[no-any-return]
+                if isinstance(request, Send):
+                    reply = self._send(request)
+                else:
+                    time.sleep(request.seconds)
+                    reply = None
+
+    def _send(self, request: Send) -> Any:
+        try:
+            connection: Any = self.pool.get_connection()
+        except (RedisError, OSError) as error:
+            return Fault(error, sent=False)
+        reusable = False
+        try:
+            connection.send_packed_command([request.packet], check_health=False)
+            reply = connection.read_response()
+            reusable = True
+        except (RedisError, OSError) as error:
+            reply = Fault(error, sent=True)
+            reusable = not reply.spoils_connection
+        finally:
+            # An interrupted connection would give its reply to the next request.
+            if not reusable:
+                connection.disconnect()
+            self.pool.release(connection)
+        return reply
+
+    def close(self) -> None:
+        self.pool.disconnect()
