@@ -1,0 +1,63 @@
+"""Typed background jobs for Python on Redis and Valkey."""
+
+from drayman.app import App
+from drayman.batch import BatchJob
+from drayman.call import Call, gather
+from drayman.context import CurrentJob, current_job
+from drayman.errors import (
+    DraymanError,
+    InvalidOption,
+    InvalidPayload,
+    JobCancelled,
+    JobFailed,
+    JobNotFound,
+    QueueFull,
+    Unavailable,
+    UnsupportedFormat,
+)
+from drayman.job import Job
+from drayman.model.cron import Cron
+from drayman.model.failure import Failure
+from drayman.model.info import Attempt, Event, JobInfo, Metrics, Minute, ScheduleInfo, WorkerInfo
+from drayman.model.queue_settings import QueueSettings
+from drayman.model.retry import GiveUp, Retry, Snooze
+from drayman.model.states import State
+from drayman.queue import Queue
+from drayman.task import Task
+from drayman.worker.embedded import Worker
+
+__all__ = [
+    "App",
+    "Attempt",
+    "BatchJob",
+    "Call",
+    "Cron",
+    "CurrentJob",
+    "DraymanError",
+    "Event",
+    "Failure",
+    "GiveUp",
+    "InvalidOption",
+    "InvalidPayload",
+    "Job",
+    "JobCancelled",
+    "JobFailed",
+    "JobInfo",
+    "JobNotFound",
+    "Metrics",
+    "Minute",
+    "Queue",
+    "QueueFull",
+    "QueueSettings",
+    "Retry",
+    "ScheduleInfo",
+    "Snooze",
+    "State",
+    "Task",
+    "Unavailable",
+    "UnsupportedFormat",
+    "Worker",
+    "WorkerInfo",
+    "current_job",
+    "gather",
+]

@@ -1,0 +1,205 @@
+import contextlib
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
+
+from drayman.batch import BatchJob, BatchTask
+from drayman.call import Call, check_calls
+from drayman.errors import InvalidOption
+from drayman.hooks import Hook, make_hook
+from drayman.job import Job
+from drayman.model.checks import check_integer, check_name
+from drayman.model.clock import Duration, seconds
+from drayman.model.codec import DEFAULT_MAX_PAYLOAD
+from drayman.model.cron import Cron
+from drayman.model.info import WorkerInfo
+from drayman.model.schedule import Definition, ScheduleOptions, define
+from drayman.queue import Queue
+from drayman.settings import Settings
+from drayman.store.address import parse_address
+from drayman.store.client import Store
+from drayman.store.ops import registry
+from drayman.store.ops.submit import submit
+from drayman.task import Task, TaskOptions
+
+if TYPE_CHECKING:
+    from drayman.task import AsyncTask, SyncTask
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _MakesTask(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> "AsyncTask[P, R]": ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> "SyncTask[P, R]": ...
+
+
+class _MakesBatch(Protocol):
+    @overload
+    def __call__(
+        self,
+        handler: Callable[[list[BatchJob[T]]], Coroutine[Any, Any, Sequence[R | Exception]]],
+        /,
+    ) -> BatchTask[T, R]: ...
+    @overload
+    def __call__(
+        self, handler: Callable[[list[BatchJob[T]]], Sequence[R | Exception]], /
+    ) -> BatchTask[T, R]: ...
+    @overload
+    def __call__(self, handler: Callable[[list[BatchJob[T]]], Any], /) -> BatchTask[T, Any]: ...
+
+
+class App:
+    """A set of tasks, and the server that their jobs live on. It connects on first use.
+
+    `url` and `namespace` default to REDIS_URL and DRAYMAN_NAMESPACE. A request to a server that
+    is away fails within `timeout`. `max_payload` caps a job's arguments, and its result, in bytes.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        namespace: str | None = None,
+        timeout: Duration = 5,
+        max_payload: int = DEFAULT_MAX_PAYLOAD,
+    ) -> None:
+        self._timeout = seconds("timeout", timeout, positive=True)
+        self._max_payload = check_integer("max_payload", max_payload, 2, 256 * 1024 * 1024)
+        self._namespace = None if namespace is None else check_name("namespace", namespace)
+        self._url = None if url is None else parse_address(url, self._timeout).url
+        self._tasks: dict[str, Task[..., Any]] = {}
+        self._lifespans: list[Hook] = []
+        self._middleware: list[Hook] = []
+        # By queue, then by name.
+        self._schedules: dict[str, dict[str, Definition]] = {}
+
+    @cached_property
+    def _store(self) -> Store:
+        settings = Settings()
+        return Store(
+            self._url or settings.url, self._namespace or settings.namespace, self._timeout
+        )
+
+    def _connect_to(self, url: str | None = None, namespace: str | None = None) -> None:
+        """Overrule where the app was told to connect, as a flag or a test does."""
+        self.close()
+        self.__dict__.pop("_store", None)
+        self._url, self._namespace = url or self._url, namespace or self._namespace
+
+    @contextlib.contextmanager
+    def _connected_to(self, url: str, namespace: str) -> Iterator[None]:
+        before = self._url, self._namespace
+        self._connect_to(url, namespace)
+        try:
+            yield
+        finally:
+            self._connect_to()
+            self._url, self._namespace = before
+
+    # Declaring
+
+    @overload
+    def task(  # type: ignore[overload-overlap]
+        self, function: Callable[P, Coroutine[Any, Any, R]], /, **options: Unpack[TaskOptions]
+    ) -> "AsyncTask[P, R]": ...
+    @overload
+    def task(
+        self, function: Callable[P, R], /, **options: Unpack[TaskOptions]
+    ) -> "SyncTask[P, R]": ...
+    @overload
+    def task(self, /, **options: Unpack[TaskOptions]) -> _MakesTask: ...
+    def task(self, function: Any = None, /, **options: Unpack[TaskOptions]) -> Any:
+        """Make a function a task, with or without options: `@app.task(queue="emails")`."""
+        if function is None:
+            return lambda function: self._register(Task(self, function, options))
+        return self._register(Task(self, function, options))
+
+    def batch(
+        self, *, size: int = 100, wait: Duration = 0.5, **options: Unpack[TaskOptions]
+    ) -> _MakesBatch:
+        """Make a task of a handler that takes up to `size` jobs, gathered for at most `wait`.
+
+        It returns a result or an exception for each job, in order, or None if all are done.
+        """
+        return lambda handler: self._register(BatchTask(self, handler, size, wait, options))  # type: ignore[return-value]
+
+    def _register(self, task: Task[..., Any]) -> Task[..., Any]:
+        if first := self._tasks.get(task.name):
+            places = (getattr(each._function, "__module__", "?") for each in (first, task))
+            raise InvalidOption(
+                f"two tasks are named {task.name!r}, in {' and in '.join(places)}. "
+                "Give one of them name=..."
+            )
+        self._tasks[task.name] = task
+        return task
+
+    def lifespan(self, function: F, /) -> F:
+        """Wrap each worker process in a generator, sync or async: set up, `yield`, tear down."""
+        self._lifespans.append(make_hook("lifespan", function))
+        return function
+
+    def middleware(self, function: F, /) -> F:
+        """Wrap each attempt in a generator, sync or async, that takes the current job."""
+        self._middleware.append(make_hook("middleware", function, "job"))
+        return function
+
+    def schedule(
+        self,
+        name: str,
+        when: str | Duration | Cron,
+        call: Call[Any],
+        **policy: Unpack[ScheduleOptions],
+    ) -> None:
+        """Declare a schedule. It ticks for as long as a worker runs code that declares it."""
+        name = check_name("schedule name", name)
+        draft = check_calls("schedule", [call], self)[0]._draft
+        definition = define(when, draft, policy)
+        if any(name in declared for declared in self._schedules.values()):
+            raise InvalidOption(f"two schedules are named {name!r}. Rename one of them.")
+        self._schedules.setdefault(draft.options.queue, {})[name] = definition
+
+    # Using
+
+    def enqueue_many(self, calls: Iterable[Call[R]]) -> list[Job[R]]:
+        """Store many calls in few round trips. All are checked before any is stored."""
+        checked = check_calls("enqueue_many", calls, self)
+        entries = self._store.run(submit([call._draft for call in checked]))
+        return list(map(Call._job, checked, entries))
+
+    async def aenqueue_many(self, calls: Iterable[Call[R]]) -> list[Job[R]]:
+        checked = check_calls("enqueue_many", calls, self)
+        entries = await self._store.arun(submit([call._draft for call in checked]))
+        return list(map(Call._job, checked, entries))
+
+    def queue(self, name: str = "default") -> Queue:
+        """The queue of this name. It comes into being when it is first written to."""
+        return Queue(self, name)
+
+    def queues(self) -> list[Queue]:
+        """Every queue in the namespace, by name."""
+        return [Queue(self, name) for name in self._store.run(registry.list_queues())]
+
+    async def aqueues(self) -> list[Queue]:
+        return [Queue(self, name) for name in await self._store.arun(registry.list_queues())]
+
+    def workers(self) -> list[WorkerInfo]:
+        """The worker processes that are running in the namespace, oldest first."""
+        return self._store.run(registry.list_workers())
+
+    async def aworkers(self) -> list[WorkerInfo]:
+        return await self._store.arun(registry.list_workers())
+
+    def close(self) -> None:
+        """Close the blocking connections. The app reconnects if it is used again."""
+        if "_store" in self.__dict__:
+            self._store.close()
+
+    async def aclose(self) -> None:
+        """Close this event loop's connections, as the end of `asyncio.run` does by itself."""
+        if "_store" in self.__dict__:
+            await self._store.aclose()

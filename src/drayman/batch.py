@@ -1,0 +1,89 @@
+"""Tasks whose handler takes many jobs at once."""
+
+import inspect
+import typing
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from drayman.context import CurrentJob
+from drayman.errors import InvalidOption
+from drayman.model.checks import check_integer
+from drayman.model.clock import Duration, seconds
+from drayman.model.codec import Codec
+from drayman.model.signature import Signature, resolve_hint
+from drayman.task import Task, TaskOptions
+
+if TYPE_CHECKING:
+    from drayman.app import App
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_BATCH = 10_000
+
+
+class BatchJob(CurrentJob, Generic[T]):
+    """One job of a batch."""
+
+    item: T
+    """What was given to `enqueue`."""
+
+
+class _ItemSignature(Signature):
+    """A job of a batch has one argument, `item`, and one element of the handler's result."""
+
+    def __init__(self, name: str, handler: Callable[..., Any]) -> None:
+        # A job that is added by name may carry any data, which its handler reads from `data`.
+        super().__init__(name, lambda item=None, **data: None)
+        self._handler = handler
+
+    @cached_property
+    def _codecs(self) -> dict[str | None, Codec]:
+        parameter = next(iter(inspect.signature(self._handler).parameters.values()))
+        job = _element_of(resolve_hint(self._handler, parameter.annotation))
+        return {"item": Codec(_element_of(job)), "data": Codec()}
+
+    @cached_property
+    def result(self) -> Codec:
+        returns = resolve_hint(self._handler, inspect.signature(self._handler).return_annotation)
+        lists = [hint for hint in (returns, *typing.get_args(returns)) if _is_list(hint)]
+        element = _element_of(lists[0]) if lists else Any
+        members = typing.get_args(element) if _is_union(element) else (element,)
+        values = [m for m in members if not (isinstance(m, type) and issubclass(m, BaseException))]
+        return Codec(typing.Union[(*values, None)])
+
+
+def _is_list(hint: Any) -> bool:
+    return typing.get_origin(hint) in (list, Sequence)
+
+
+def _is_union(hint: Any) -> bool:
+    return typing.get_origin(hint) in (typing.Union, type(int | str))
+
+
+def _element_of(hint: Any) -> Any:
+    return next(iter(typing.get_args(hint)), Any)
+
+
+class BatchTask(Task[[T], R], Generic[T, R]):
+    """A task that is enqueued one item at a time, and run on many. `@app.batch` makes one."""
+
+    def __init__(
+        self,
+        app: "App",
+        handler: Callable[..., Any],
+        size: int,
+        wait: Duration,
+        options: TaskOptions,
+    ) -> None:
+        super().__init__(app, handler, options)
+        try:
+            inspect.signature(handler).bind([])
+        except TypeError:
+            raise InvalidOption(
+                f"the batch handler {self.name} must take one argument: the list of jobs."
+            ) from None
+        self._signature = _ItemSignature(self.name, handler)
+        self._size = check_integer("a batch's size", size, 1, MAX_BATCH)
+        self._wait = seconds("a batch's wait", wait)

@@ -1,0 +1,184 @@
+"""What a handler knows of, and can do to, the job that it is running."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+
+import msgspec
+
+from drayman.errors import DraymanError, InvalidOption, JobCancelled
+from drayman.model.checks import check_label, show
+from drayman.model.claim import Claim
+from drayman.model.clock import maybe_datetime
+from drayman.model.record import Record
+from drayman.model.signature import decode_result, encode_result, result_codec
+from drayman.store.ops import parts
+from drayman.store.steps import Steps
+
+if TYPE_CHECKING:
+    from drayman.app import App
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+running: ContextVar["CurrentJob | None"] = ContextVar("drayman_job", default=None)
+
+
+def current_job() -> "CurrentJob":
+    """The job whose handler is running. A task that is called directly gets a stand-in."""
+    job = running.get()
+    if job is None:
+        raise DraymanError("current_job() works only inside a task or a middleware.")
+    return job
+
+
+class CurrentJob:
+    """The running job, as its handler sees it."""
+
+    # Defaults live on the class, so that a job pays only for what it uses.
+    cancelled = False
+    """True once the job is cancelled, has timed out or has been handed back. Stop soon."""
+    _is_lost = False
+    _percent: float | None = None
+    _inputs: tuple[bytes, ...] = ()
+    _saved_steps: dict[str, bytes] | None = None
+    _taken_steps: frozenset[str] = frozenset()
+
+    def __init__(
+        self,
+        app: "App",
+        queue: str,
+        claim: Claim,
+        record: Record,
+        on_progress: Callable[["CurrentJob"], None] | None,
+    ) -> None:
+        self._app = app
+        self._claim = claim
+        self._record = record
+        self._on_progress = on_progress
+        self.queue = queue
+
+    def __repr__(self) -> str:
+        return f"<CurrentJob {self.name} {self.id!r}, attempt {self.attempt}>"
+
+    @property
+    def id(self) -> str:
+        return self._claim.id
+
+    @property
+    def name(self) -> str:
+        """The name of the job's task."""
+        return self._record.name
+
+    @property
+    def attempt(self) -> int:
+        """1 for the first attempt."""
+        return self._claim.attempt
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The job's arguments by name, as plain JSON values."""
+        return msgspec.json.decode(self._record.data, type=dict[str, Any])
+
+    @property
+    def inputs(self) -> list[Any]:
+        """The results of the job's prerequisites in order, as plain JSON values."""
+        return [msgspec.json.decode(result) for result in self._inputs]
+
+    @property
+    def tick(self) -> datetime | None:
+        """For a scheduled job, the instant that it was due."""
+        return maybe_datetime(self._record.options.tick)
+
+    def progress(self, percent: float) -> None:
+        """Report progress from 0 to 100. It never blocks: the latest value is sent shortly."""
+        if not isinstance(percent, int | float) or not 0 <= percent <= 100:
+            raise InvalidOption(f"progress must be a number from 0 to 100, not {show(percent)}.")
+        self._percent = float(percent)
+        if self._on_progress:
+            self._on_progress(self)
+
+    def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `fn` and save its result, or return the result that an earlier attempt saved.
+
+        The result must fit `fn`'s return hint. If `fn` is async, await what this returns.
+        """
+        if inspect.iscoroutinefunction(fn):
+            return self.astep(name, fn, *args, **kwargs)  # type: ignore[return-value]
+        saved = self._run(self._begin_step(name))
+        if saved is not None:
+            return decode_result(f"step {name!r}", result_codec(fn), saved)  # type: ignore[no-any-return]
+        try:
+            value = fn(*args, **kwargs)
+        except BaseException:
+            self._taken_steps -= {name}
+            raise
+        self._run(self._save_step(name, fn, value))
+        return value
+
+    @overload
+    async def astep(
+        self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+    @overload
+    async def astep(
+        self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+    async def astep(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        saved = await self._arun(self._begin_step(name))
+        if saved is not None:
+            return decode_result(f"step {name!r}", result_codec(fn), saved)
+        try:
+            value = fn(*args, **kwargs)
+            if inspect.isawaitable(value):
+                value = await value
+        except BaseException:
+            self._taken_steps -= {name}
+            raise
+        await self._arun(self._save_step(name, fn, value))
+        return value
+
+    def _run(self, steps: Steps[T]) -> T:
+        if not self._claim.token:
+            return _without_server(steps)
+        return self._app._store.run(steps, self._outlast_outage)
+
+    async def _arun(self, steps: Steps[T]) -> T:
+        if not self._claim.token:
+            return _without_server(steps)
+        return await self._app._store.arun(steps, self._outlast_outage)
+
+    def _outlast_outage(self, error: DraymanError | None) -> None:
+        # A step's work is done: giving up on saving it would only have it done again.
+        if error and self.cancelled:
+            raise error
+
+    def _begin_step(self, name: str) -> Steps[bytes | None]:
+        if check_label("a step's name", name) in self._taken_steps:
+            raise InvalidOption(
+                f"step {name!r} ran twice in one attempt. Give each step a name of its own."
+            )
+        self._taken_steps |= {name}
+        if self._saved_steps is None and self._claim.has_parts:
+            self._saved_steps = yield from parts.read_steps(self.queue, self._record.birth)
+        return (self._saved_steps or {}).get(name)
+
+    def _save_step(self, name: str, fn: Callable[..., Any], value: object) -> Steps[None]:
+        result = encode_result(f"step {name!r}", result_codec(fn), value, self._app._max_payload)
+        token = self._claim.token
+        if token and not (yield from parts.save_step(self.queue, self.id, token, name, result)):
+            self.cancelled = True
+            raise JobCancelled(
+                f"step {name!r} was not saved: the job was cancelled, or its lease was lost.",
+                self.id,
+            )
+
+
+def _without_server(steps: Steps[T]) -> T:
+    """A stand-in has no claim, so its steps ask nothing of the server."""
+    try:
+        raise AssertionError(next(steps))
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]

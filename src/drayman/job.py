@@ -1,0 +1,109 @@
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from drayman.errors import JobCancelled, JobFailed
+from drayman.model.clock import Duration, seconds
+from drayman.model.codec import UNTYPED, Codec
+from drayman.model.info import Admission, JobInfo
+from drayman.model.signature import decode_result
+from drayman.store.ops import jobs
+from drayman.store.results import await_ending, wait_for_ending
+
+if TYPE_CHECKING:
+    from drayman.app import App
+
+R = TypeVar("R", covariant=True)
+
+
+class Job(Generic[R]):
+    """A handle on a stored job. Get one from `enqueue`, `Queue.add` or `Queue.job`."""
+
+    __slots__ = ("_app", "_codec", "admission", "id", "queue")
+
+    def __init__(
+        self,
+        app: "App",
+        queue: str,
+        job_id: str,
+        admission: Admission = "same_id",
+        codec: Codec = UNTYPED,
+    ) -> None:
+        self._app = app
+        self._codec = codec
+        self.id = job_id
+        self.queue = queue
+        self.admission = admission
+        """Whether the enqueue "created" this job or, if not, why it gave an existing one."""
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id!r} in {self.queue!r}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and (self._app, self.queue, self.id) == (
+            other._app,
+            other.queue,
+            other.id,
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.queue, self.id))
+
+    @property
+    def created(self) -> bool:
+        """False if the enqueue returned a job that existed already."""
+        return self.admission == "created"
+
+    def result(self, timeout: Duration | None = None) -> R:
+        """Wait for the job to end, and return what its task returned.
+
+        Raises JobFailed, JobCancelled or JobNotFound, or TimeoutError when time runs out.
+        """
+        limit = None if timeout is None else seconds("timeout", timeout)
+        return self._unwrap(wait_for_ending(self._app._store, self.queue, self.id, limit), limit)
+
+    async def aresult(self, timeout: Duration | None = None) -> R:
+        limit = None if timeout is None else seconds("timeout", timeout)
+        return self._unwrap(await await_ending(self._app._store, self.queue, self.id, limit), limit)
+
+    def _unwrap(self, ending: jobs.Ending | None, limit: float | None) -> R:
+        job = f"job {self.id!r} in queue {self.queue!r}"
+        if ending is None:
+            raise TimeoutError(f"{job} did not end within {limit:g} s. Is a worker running?")
+        if ending.state == "missing":
+            raise jobs.not_found(self.queue, self.id)
+        if ending.state == "cancelled":
+            raise JobCancelled(f"{job} was cancelled.", self.id)
+        if ending.state == "failed":
+            reason = ending.text.decode(errors="replace")
+            raise JobFailed(f"{job} failed: {reason}", self.id, reason)
+        return decode_result(job, self._codec, ending.text)  # type: ignore[no-any-return]
+
+    def info(self) -> JobInfo:
+        """The job as it is now, with the history of its attempts."""
+        return self._app._store.run(jobs.read(self.queue, self.id))
+
+    async def ainfo(self) -> JobInfo:
+        return await self._app._store.arun(jobs.read(self.queue, self.id))
+
+    def cancel(self) -> bool:
+        """Cancel the job, and stop its handler if it is running. False if it had ended."""
+        return self._app._store.run(jobs.cancel(self.queue, self.id))
+
+    async def acancel(self) -> bool:
+        return await self._app._store.arun(jobs.cancel(self.queue, self.id))
+
+    def retry(self) -> bool:
+        """Replay a failed job with all its attempts.
+
+        False if it is not failed, or if a prerequisite of it still is.
+        """
+        return self._app._store.run(jobs.replay(self.queue, self.id))
+
+    async def aretry(self) -> bool:
+        return await self._app._store.arun(jobs.replay(self.queue, self.id))
+
+    def discard(self) -> bool:
+        """Delete a job that has ended. False if it has not: cancel it first."""
+        return self._app._store.run(jobs.discard(self.queue, self.id))
+
+    async def adiscard(self) -> bool:
+        return await self._app._store.arun(jobs.discard(self.queue, self.id))

@@ -1,0 +1,96 @@
+"""Settings from the environment, and then from ./.env. An argument or a flag wins over both."""
+
+import io
+import json
+import os
+from pathlib import Path
+
+from drayman.errors import InvalidOption
+from drayman.managed_server import running_url
+from drayman.model.checks import check_name, show
+
+_TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+
+
+def _read_dotenv(path: Path) -> dict[str, str | None]:
+    if not path.is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    try:
+        raw = path.read_bytes()
+        text = raw.decode(json.detect_encoding(raw))
+    except (OSError, UnicodeError) as error:
+        reason = getattr(error, "reason", None) or error
+        raise InvalidOption(f"cannot read {path}: {reason}. Save it as UTF-8.") from None
+    return dotenv_values(stream=io.StringIO(text, newline=None))
+
+
+class Settings:
+    """Each value is checked when it is asked for, so a bad one stops only what uses it."""
+
+    def __init__(self) -> None:
+        self._file = _read_dotenv(Path(".env"))
+
+    def _text(self, name: str) -> str:
+        return os.environ.get(name, "").strip() or (self._file.get(name) or "").strip()
+
+    def _count(self, name: str, default: int, least: int = 1, most: int = 86_400_000) -> int:
+        text = self._text(name)
+        if not text:
+            return default
+        if text.isascii() and text.isdigit() and len(text) < 10 and least <= int(text) <= most:
+            return int(text)
+        raise InvalidOption(
+            f"{name} must be a whole number from {least} to {most}, not {show(text)}."
+        )
+
+    def _flag(self, name: str) -> bool:
+        text = self._text(name).lower()
+        if text and text not in _TRUE + _FALSE:
+            raise InvalidOption(f"{name} must be true or false, not {show(text)}.")
+        return text in _TRUE
+
+    @property
+    def url(self) -> str:
+        if url := self._text("REDIS_URL") or running_url():
+            return url
+        raise InvalidOption(
+            "no Redis server is set. Set REDIS_URL, pass App(url), "
+            "or run `drayman dev MODULE:APP` in this folder to start one."
+        )
+
+    @property
+    def namespace(self) -> str:
+        return check_name("DRAYMAN_NAMESPACE", self._text("DRAYMAN_NAMESPACE") or "drayman")
+
+    @property
+    def concurrency(self) -> int:
+        return self._count("QUEUE_DEFAULT_CONCURRENCY", 1, most=100_000)
+
+    @property
+    def heartbeat(self) -> float:
+        return self._count("HEARTBEAT_INTERVAL_MS", 5000, least=10) / 1000
+
+    @property
+    def lease(self) -> float:
+        lease = self._count("STALL_THRESHOLD_MS", 30_000) / 1000
+        if lease < 2 * self.heartbeat:
+            raise InvalidOption(
+                f"STALL_THRESHOLD_MS ({lease * 1000:.0f}) must be at least twice "
+                f"HEARTBEAT_INTERVAL_MS ({self.heartbeat * 1000:.0f}), "
+                "or one late heartbeat would make a living worker's jobs run again."
+            )
+        return lease
+
+    @property
+    def scheduler_poll(self) -> float | None:
+        return self._count("SCHEDULER_POLL_MS", 0) / 1000 or None
+
+    @property
+    def scheduler_disabled(self) -> bool:
+        return self._flag("DISABLE_SCHEDULER")
+
+    @property
+    def workers_disabled(self) -> bool:
+        return self._flag("DISABLE_WORKERS")
