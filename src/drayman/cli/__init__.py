@@ -1,0 +1,7 @@
+"""The `drayman` command."""
+
+
+def main() -> None:
+    from drayman.cli.main import cli
+
+    cli(prog_name="drayman")

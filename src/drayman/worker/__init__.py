@@ -1,0 +1,1 @@
+"""Running jobs: the work loop, its runners, and the supervisor that keeps them alive."""

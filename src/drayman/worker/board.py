@@ -1,0 +1,116 @@
+"""Memory that a worker process shares with its supervisor.
+
+A process whose event loop is blocked, or whose GIL is held, can send no message. So it writes down
+beforehand what the supervisor would need: each deadline, and the outcome of missing it.
+"""
+
+import mmap
+import os
+import struct
+import tempfile
+import time
+import types
+from collections.abc import Awaitable, Generator, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from drayman.model.claim import Outcome
+
+# The time of the event loop's last turn, and how many jobs are running.
+_HEADER = struct.Struct("dq")
+# A deadline or 0, the size of what follows, and whether the handler is executing at this moment.
+_SLOT = struct.Struct("dI?")
+_EXECUTING_AT = 12
+_BYTES_PER_JOB = 1024
+
+
+class Overdue(NamedTuple):
+    queue: str
+    name: str
+    attempt: int
+    outcomes: list[Outcome]
+
+
+class Board:
+    def __init__(self, fd: int, slots: int, jobs_per_slot: int) -> None:
+        self.fd = fd
+        self._slot_size = _BYTES_PER_JOB * (1 + jobs_per_slot)
+        size = _HEADER.size + slots * self._slot_size
+        os.ftruncate(fd, size)
+        self._memory = mmap.mmap(fd, size)
+        self._offsets = range(_HEADER.size, size, self._slot_size)
+        self._free = list(reversed(self._offsets))
+
+    @classmethod
+    def create(cls, slots: int, jobs_per_slot: int) -> "Board":
+        if hasattr(os, "memfd_create"):
+            return cls(os.memfd_create("drayman-board"), slots, jobs_per_slot)
+        with tempfile.TemporaryFile() as file:
+            return cls(os.dup(file.fileno()), slots, jobs_per_slot)
+
+    def close(self) -> None:
+        self._memory.close()
+        os.close(self.fd)
+
+    # The worker process writes.
+
+    def beat(self, running: int) -> None:
+        _HEADER.pack_into(self._memory, 0, time.monotonic(), running)
+
+    def post(self, timeout: float, if_missed: Overdue, executing: bool) -> int:
+        slot, packed = self._free.pop(), msgspec.msgpack.encode(if_missed)
+        self._memory[slot + _SLOT.size : slot + _SLOT.size + len(packed)] = packed
+        _SLOT.pack_into(self._memory, slot, time.monotonic() + timeout, len(packed), executing)
+        return slot
+
+    def clear(self, slot: int) -> None:
+        _SLOT.pack_into(self._memory, slot, 0.0, 0, False)
+        self._free.append(slot)
+
+    @types.coroutine
+    def track(self, slot: int, awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
+        """Await, and show when this handler is the one on the loop, not just waiting for it."""
+        steps: Any = awaitable.__await__()
+        advance, value = steps.send, None
+        while True:
+            self._memory[slot + _EXECUTING_AT] = True
+            try:
+                waiting_on = advance(value)
+            except StopIteration as done:
+                return done.value
+            finally:
+                self._memory[slot + _EXECUTING_AT] = False
+            try:
+                advance, value = steps.send, (yield waiting_on)
+            except BaseException as thrown:
+                advance, value = steps.throw, thrown
+
+    # The supervisor reads.
+
+    @property
+    def running(self) -> int:
+        return int(_HEADER.unpack_from(self._memory)[1])
+
+    @property
+    def silence(self) -> float:
+        beat: float = _HEADER.unpack_from(self._memory)[0]
+        return time.monotonic() - beat if beat else 0.0
+
+    def _late(self) -> Iterator[tuple[int, float, int, bool]]:
+        now = time.monotonic()
+        for slot in self._offsets:
+            deadline, size, executing = _SLOT.unpack_from(self._memory, slot)
+            if 0 < deadline < now:
+                yield slot, now - deadline, size, executing
+
+    def has_overdue(self, if_executing: float, otherwise: float) -> bool:
+        return any(
+            late > (if_executing if executing else otherwise)
+            for _, late, _, executing in self._late()
+        )
+
+    def overdue(self) -> list[Overdue]:
+        """Only for a process that has ended, and so is writing nothing."""
+        starts = [(slot + _SLOT.size, size) for slot, _, size, _ in self._late()]
+        return [msgspec.msgpack.decode(self._memory[at : at + n], type=Overdue) for at, n in starts]

@@ -1,0 +1,120 @@
+"""The program of a supervised worker process."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+from typing import Literal
+
+import msgspec
+
+from drayman.app import App
+from drayman.batch import BatchTask
+from drayman.worker.background import Background, run_event_loop
+from drayman.worker.board import Board
+from drayman.worker.config import WorkerConfig
+from drayman.worker.executor import Supervision
+from drayman.worker.loader import AppLocation
+from drayman.worker.logs import log, set_up_logging
+from drayman.worker.loop import WorkLoop
+from drayman.worker.reporter import Reporter
+from drayman.worker.runners.local import lifespan
+from drayman.worker.subprocesses import Channel, join_parent, read_first, resident_memory
+
+# "retiring" asks for a replacement. "drained" and "abandoning" both end the work in good order,
+# the second with handlers still running. The supervisor sends only a drain timeout.
+Status = Literal["ready", "retiring", "drained", "abandoning"]
+
+
+class Orders(msgspec.Struct):
+    location: AppLocation
+    config: WorkerConfig
+    worker_id: str
+    board_fd: int
+    largest_batch: int
+
+
+def largest_batch(app: App) -> int:
+    return max((t._size for t in app._tasks.values() if isinstance(t, BatchTask)), default=1)
+
+
+class _Child:
+    def __init__(self, app: App, orders: Orders, channel: Channel) -> None:
+        self._config = config = orders.config
+        self._channel = channel
+        os.set_inheritable(orders.board_fd, False)
+        self._board = Board(orders.board_fd, config.concurrency, orders.largest_batch)
+        supervision = Supervision(orders.location, self._board, self._on_stuck)
+        self._work = WorkLoop(app, config, orders.worker_id, Reporter({}), supervision=supervision)
+        self._work.on_claims = self._check_limits
+
+    async def run(self) -> bool:
+        """Returns whether every handler has ended."""
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._on_sigterm)
+        background = Background()
+        background.start(self._obey())
+        self._tell("ready")
+        await self._work.run(self._on_beat)
+        await background.finish()
+        is_clean = not self._work.slots.runs
+        self._tell("drained" if is_clean else "abandoning")
+        return is_clean
+
+    def _tell(self, status: Status) -> None:
+        self._channel.send(status)
+
+    async def _obey(self) -> None:
+        while (drain_timeout := await self._channel.receive(float)) is not None:
+            self._work.stop(drain_timeout)
+
+    def _retire(self, why: str | None, drain_timeout: float | None) -> None:
+        if not self._work.is_stopping:
+            self._tell("retiring")
+            if why:
+                log.info("worker process %d is being replaced: %s", os.getpid(), why)
+        self._work.stop(drain_timeout)
+
+    def _on_sigterm(self) -> None:
+        self._retire(None, self._config.drain_timeout)
+
+    def _on_stuck(self) -> None:
+        self._retire("a job is stuck past its timeout", self._config.drain_timeout)
+
+    def _on_beat(self) -> None:
+        self._board.beat(sum(len(run.jobs) for run in self._work.slots.runs))
+        self._check_limits()
+
+    def _check_limits(self) -> None:
+        most_jobs, most_memory = self._config.max_jobs, self._config.max_memory
+        # A process that has done nothing yet would only be replaced by one just like it.
+        if self._work.is_stopping or not self._work.claimed:
+            return
+        if most_jobs and self._work.claimed >= most_jobs:
+            self._retire(f"it has taken {self._work.claimed} jobs", None)
+        elif most_memory and (memory := resident_memory()) > most_memory:
+            self._retire(f"it holds {memory >> 20} MiB", None)
+
+
+async def _work(app: App, orders: Orders, parent: socket.socket) -> None:
+    channel = await Channel.open(parent)
+    async with lifespan(app):
+        is_clean = await _Child(app, orders, channel).run()
+    if not is_clean:
+        # Its jobs can be given to others only when this process is gone.
+        sys.stdout.flush()
+        os._exit(0)
+
+
+def main() -> None:
+    parent = join_parent()
+    orders = read_first(parent, Orders)
+    config = orders.config
+    try:
+        app = orders.location.load()
+        set_up_logging(config.log_level, config.log_format)
+        run_event_loop(_work(app, orders, parent))
+    except Exception:
+        set_up_logging(config.log_level, config.log_format)
+        log.exception("worker process %d failed", os.getpid())
+        sys.exit(1)

@@ -1,0 +1,195 @@
+"""A worker inside another program."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import Future
+from typing import Any, Literal, Self
+
+import msgspec
+
+from drayman.app import App
+from drayman.context import CurrentJob
+from drayman.errors import DraymanError, InvalidOption
+from drayman.model.checks import check_choice, show
+from drayman.model.claim import WORKER_ID_WIDTH, Outcome
+from drayman.model.clock import Duration
+from drayman.model.draft import random_id
+from drayman.worker import loader
+from drayman.worker.background import Background, run_event_loop
+from drayman.worker.config import DEFAULT_DRAIN_TIMEOUT, WorkerConfig, make_config
+from drayman.worker.keeper import Keeper, Member, check_server
+from drayman.worker.logs import set_up_logging
+from drayman.worker.loop import WorkLoop
+from drayman.worker.reporter import CALLBACK_KINDS, Callback, Reporter
+from drayman.worker.runners.local import CatchAll, lifespan
+
+_RELEASE_PATIENCE = 3.0
+
+
+class Worker:
+    """Runs an app's jobs in this process. `queues` defaults to those of the app's tasks.
+
+    `handler` is given every job that no task matches. There is no supervisor: leases are renewed
+    from a thread, and a handler that ignores its timeout cannot be stopped.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        queues: Iterable[str] | None = None,
+        *,
+        concurrency: int | None = None,
+        rate_limit: str | None = None,
+        handler: Callable[[CurrentJob], object] | None = None,
+        drain_timeout: Duration = DEFAULT_DRAIN_TIMEOUT,
+    ) -> None:
+        if not isinstance(app, App):
+            raise InvalidOption(f"a Worker takes an App, not {show(app)}.")
+        self._app = app
+        self._config = make_config(app, queues, concurrency, rate_limit, drain_timeout)
+        self._catch_all = None if handler is None else CatchAll(app, handler, {"name": "handler"})
+        self._callbacks: dict[str, list[Callback]] = {}
+        self._is_running = False
+        self._stop_requests = 0
+        self._tell_loop: Callable[[], object] | None = None
+        self._task: asyncio.Task[None] | None = None
+        for task in app._tasks.values():
+            if task._in_process and task.queue in self._config.queues:
+                loader.check_importable(task)
+
+    def on(
+        self,
+        event: Literal[
+            "active", "progress", "completed", "retrying", "failed", "cancelled", "stalled"
+        ],
+        callback: Callback,
+    ) -> None:
+        """Call `callback(event)`, sync or async, on the worker's event loop. It must not block."""
+        if not callable(callback):
+            raise InvalidOption(f"a callback must be a function, not {show(callback)}.")
+        self._callbacks.setdefault(check_choice("event", event, CALLBACK_KINDS), []).append(
+            callback
+        )
+
+    def run(self, *, burst: bool = False) -> None:
+        """Work until `stop`, SIGINT or SIGTERM, or with `burst` until nothing waits or runs."""
+        with contextlib.suppress(RuntimeError):
+            asyncio.get_running_loop()
+            raise DraymanError("an event loop is running here. Use `async with worker:` or arun().")
+        set_up_logging()
+        signals = (signal.SIGINT, signal.SIGTERM)
+        is_main = threading.current_thread() is threading.main_thread()
+        before = {
+            number: signal.signal(number, lambda *_: self.stop()) for number in signals if is_main
+        }
+        try:
+            run_event_loop(self.arun(burst=burst))
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    async def arun(self, *, burst: bool = False) -> None:
+        await self._serve(msgspec.structs.replace(self._config, burst=burst), asyncio.Event())
+
+    def stop(self) -> None:
+        """Begin the drain, from any thread. A second call hands running jobs back at once."""
+        self._stop_requests += 1
+        if tell_loop := self._tell_loop:
+            with contextlib.suppress(RuntimeError):
+                tell_loop()
+
+    async def __aenter__(self) -> Self:
+        started = asyncio.Event()
+        task = asyncio.create_task(self._serve(self._config, started))
+        task.add_done_callback(lambda _: started.set())
+        try:
+            await started.wait()
+        except asyncio.CancelledError:
+            task.cancel()
+            raise
+        if task.done():
+            task.result()
+        self._task = task
+        return self
+
+    async def __aexit__(self, *raised: object) -> None:
+        task, self._task = self._task, None
+        if task:
+            if not task.done() and not self._stop_requests:
+                self.stop()
+            await task
+
+    async def _serve(self, config: WorkerConfig, started: asyncio.Event) -> None:
+        if loader.is_importing:
+            raise DraymanError(
+                "a Worker was started while a task's process was importing the program. "
+                "Start it under `if __name__ == '__main__':`."
+            )
+        if self._is_running:
+            raise DraymanError("this Worker is running already. Make another one.")
+        self._is_running = True
+        reporter, worker_id = Reporter(self._callbacks), random_id(WORKER_ID_WIDTH)
+        try:
+            await check_server(self._app, config)
+            async with lifespan(self._app):
+                work = WorkLoop(self._app, config, worker_id, reporter, catch_all=self._catch_all)
+                async with _keeper_thread(self._app, config, worker_id, work, reporter):
+                    self._pass_stops_to(work)
+                    started.set()
+                    await work.run()
+                await reporter.background.finish(_RELEASE_PATIENCE)
+        finally:
+            self._is_running, self._tell_loop, self._stop_requests = False, None, 0
+
+    def _pass_stops_to(self, work: WorkLoop) -> None:
+        def apply() -> None:
+            if self._stop_requests:
+                work.stop(self._config.drain_timeout if self._stop_requests == 1 else 0)
+
+        loop = asyncio.get_running_loop()
+        self._tell_loop = lambda: loop.call_soon_threadsafe(apply)
+        apply()
+
+
+@contextlib.asynccontextmanager
+async def _keeper_thread(
+    app: App, config: WorkerConfig, worker_id: str, work: WorkLoop, reporter: Reporter
+) -> AsyncIterator[None]:
+    """A keeper with an event loop of its own, which a handler that blocks this one cannot stall."""
+    loop, started = asyncio.get_running_loop(), time.monotonic()
+    members = [Member(worker_id, os.getpid(), 0, started)]
+    must_stop, has_stopped = Future[None](), Future[None]()
+
+    def list_members() -> list[Member]:
+        running = sum(len(run.jobs) for run in list(work.slots.runs))
+        return [member._replace(running=running) for member in members]
+
+    def on_released(*report: Any) -> None:
+        loop.call_soon_threadsafe(reporter.released, *report)
+
+    async def keep() -> None:
+        keeper, release = Keeper(app, config, list_members, on_released), Background()
+        keeper.start()
+        await asyncio.wrap_future(must_stop)
+        members.clear()
+        release.start(keeper.release(worker_id, Outcome("returned")))
+        await release.finish(_RELEASE_PATIENCE)
+        await keeper.stop()
+
+    def main() -> None:
+        try:
+            asyncio.run(keep())
+        finally:
+            has_stopped.set_result(None)
+
+    threading.Thread(target=main, name="drayman-keeper", daemon=True).start()
+    try:
+        yield
+    finally:
+        must_stop.set_result(None)
+        await asyncio.shield(asyncio.wrap_future(has_stopped))

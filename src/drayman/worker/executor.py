@@ -1,0 +1,125 @@
+"""Takes a run from its start to its outcomes: where it runs, its timeout, and being stopped."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from drayman.app import App
+from drayman.model.claim import Outcome
+from drayman.task import Task
+from drayman.worker import outcomes
+from drayman.worker.board import Board, Overdue
+from drayman.worker.config import WorkerConfig
+from drayman.worker.loader import AppLocation, locate_for
+from drayman.worker.logs import JobTag, OutageLog, log_job
+from drayman.worker.run import Run
+from drayman.worker.runners.local import LocalRunner
+from drayman.worker.runners.processes import ProcessRunner
+
+# How long a handler that is told to stop may take to do so.
+STOP_GRACE = 2.0
+# A job that has been through this many crashes may be their cause.
+SUSPECT_AFTER = 2
+_SUSPECTS_AT_ONCE = 8
+
+
+class Supervision(NamedTuple):
+    """What a worker process has only under a supervisor."""
+
+    location: AppLocation
+    board: Board
+    on_stuck: Callable[[], None]
+
+
+class Executor:
+    def __init__(
+        self, app: App, config: WorkerConfig, outage: OutageLog, supervision: Supervision | None
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._supervision = supervision
+        self._local = LocalRunner(app, outage)
+        self._processes = ProcessRunner(config)
+        self._suspect_turns = asyncio.Semaphore(_SUSPECTS_AT_ONCE)
+        self._locations: dict[Task[..., Any], AppLocation] = {}
+
+    def needs_worker_to_itself(self, crashes: int) -> bool:
+        """A suspect is tried in a process of its own where that is possible.
+
+        If it takes the worker down even from there, as when a whole container is killed for its
+        memory, then only an otherwise empty worker can show that it is the cause.
+        """
+        return crashes >= (SUSPECT_AFTER + 2 if self._supervision else SUSPECT_AFTER)
+
+    async def execute(self, run: Run) -> list[Outcome]:
+        is_suspect = run.jobs[0]._claim.crashes >= SUSPECT_AFTER
+        try:
+            if run.task._in_process or (is_suspect and self._supervision):
+                ended = await self._in_process(run, is_suspect)
+            elif run.timeout:
+                ended = await self._local.run(run.task, run.jobs, self._set_deadline(run))
+            else:
+                ended = await self._local.run(run.task, run.jobs)
+        finally:
+            if run.timer:
+                run.timer.cancel()
+            if run.board_slot is not None and self._supervision:
+                self._supervision.board.clear(run.board_slot)
+        return _as_stopped(run, ended) if run.stopped_by else ended
+
+    async def _in_process(self, run: Run, is_suspect: bool) -> list[Outcome]:
+        if self._supervision:
+            location = self._supervision.location
+        else:
+            location = self._locations.get(run.task) or locate_for(run.task)
+            self._locations[run.task] = location
+
+        def on_start() -> None:
+            if run.timeout:
+                run.timer = self._loop.call_later(run.timeout, run.stop, "timeout")
+
+        def grace() -> float:
+            return STOP_GRACE if run.stopped_by in ("cancel", "lost") else 0.0
+
+        async with self._suspect_turns if is_suspect else contextlib.nullcontext():
+            return await self._processes.run(location, run.jobs, on_start, grace)
+
+    def _set_deadline(self, run: Run) -> Callable[..., Any] | None:
+        assert run.timeout
+        run.timer = self._loop.call_later(run.timeout, self._time_out, run)
+        if not self._supervision:
+            return None
+        board, task, first = self._supervision.board, run.task, run.jobs[0]
+        missed = [outcomes.timed_out(task, job, run.timeout) for job in run.jobs]
+        overdue = Overdue(first.queue, first.name, first.attempt, missed)
+        run.board_slot = board.post(run.timeout, overdue, executing=not task._is_async)
+        return partial(board.track, run.board_slot)
+
+    def _time_out(self, run: Run) -> None:
+        run.stop("timeout")
+        run.timer = self._loop.call_later(STOP_GRACE, self._on_stuck, run)
+
+    def _on_stuck(self, run: Run) -> None:
+        run.is_stuck = True
+        if self._supervision:
+            fate = "so its worker process will be replaced"
+            self._supervision.on_stuck()
+        else:
+            fate = "and keeps its slot until it does. Use run_in='process' to have it killed"
+        log_job(logging.ERROR, JobTag.of(run.jobs[0]), f"has not stopped at its timeout, {fate}")
+
+    async def close(self) -> None:
+        self._local.close()
+        await self._processes.close()
+
+
+def _as_stopped(run: Run, ended: list[Outcome]) -> list[Outcome]:
+    """A handler that was told to stop may have left its work half done, however it ended."""
+    if run.stopped_by != "timeout" or not run.timeout:
+        return [outcomes.plain("returned", job._claim) for job in run.jobs]
+    return [
+        outcomes.timed_out(run.task, job, run.timeout, outcomes.traceback_of(outcome))
+        for job, outcome in zip(run.jobs, ended, strict=True)
+    ]

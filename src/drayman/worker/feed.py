@@ -1,0 +1,148 @@
+"""A worker's standing with one source: what it has to tell it, and whether to ask for more."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from drayman.context import CurrentJob
+from drayman.model.claim import Claim, Outcome
+from drayman.store.steps import PAGE, PAGE_BYTES
+from drayman.task import Task
+from drayman.worker.logs import JobTag
+from drayman.worker.reporter import Reporter
+from drayman.worker.run import Run
+from drayman.worker.source import ClaimKey, Progress, Source
+
+# While the server works on one exchange, this process works on the jobs of the other.
+EXCHANGES_AT_ONCE = 2
+_PROGRESS_EVERY = 0.1
+
+# An outcome, with the attempt, the task's name and the task, for reporting. No name, no report.
+Ended = tuple[Outcome, int, str | None, Task[..., Any] | None]
+
+
+class Feed:
+    def __init__(self, source: Source, reporter: Reporter, on_change: Callable[[], None]) -> None:
+        self.source = source
+        self._reporter = reporter
+        self._on_change = on_change
+        self._loop = asyncio.get_running_loop()
+        self.runs: set[Run] = set()
+        self.ended: list[Ended] = []
+        self._progressed: set[CurrentJob] = set()
+        self.exchanges = 0
+        # Whether the source may have a job that could start.
+        self.has_work = True
+        # Whether to exchange even with nothing to settle and no slot to fill.
+        self.must_call = False
+        self.is_throttled = False
+        self.served_at = 0
+        self._wakes = 0
+        self._is_dry = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = 0.0
+
+    async def watch(self) -> None:
+        while True:
+            await self._is_dry.wait()
+            await self.source.wait_for_work()
+            self._wake()
+
+    def _wake(self) -> None:
+        # With no free slot the call still goes out, and passes the wake-up on to another worker.
+        self.has_work = self.must_call = True
+        self._wakes += 1
+        self._is_dry.clear()
+        self._on_change()
+
+    def on_lost(self, key: ClaimKey, was_cancelled: bool) -> None:
+        for run in self.runs:
+            for job in run.jobs:
+                if job._claim.id == key[1] and job._claim.token == key[0] and not job._is_lost:
+                    job._is_lost = job.cancelled = True
+                    report = self._reporter.cancelled if was_cancelled else self._reporter.lost
+                    report(JobTag.of(job))
+                    if all(each._is_lost for each in run.jobs):
+                        run.stop("cancel" if was_cancelled else "lost")
+                    return
+
+    def on_progress(self, job: CurrentJob) -> None:
+        """Called from any thread."""
+        # The loop is closed if the worker has stopped without waiting for this handler.
+        with contextlib.suppress(RuntimeError):
+            if "progress" in self._reporter.callbacks:
+                self._loop.call_soon_threadsafe(self._emit_progress, job, job._percent)
+            if job not in self._progressed:
+                self._progressed.add(job)
+                self._loop.call_soon_threadsafe(self._loop.call_later, _PROGRESS_EVERY, self._nudge)
+
+    def _emit_progress(self, job: CurrentJob, percent: float | None) -> None:
+        self._reporter.emit("progress", JobTag.of(job), progress=percent)
+
+    def _nudge(self) -> None:
+        if self._progressed:
+            self.must_call = True
+            self._on_change()
+
+    def take_parcel(self) -> tuple[list[Ended], list[Progress]]:
+        """As much of what there is to tell as fits in one exchange."""
+        progress: list[Progress] = []
+        while self._progressed and len(progress) < PAGE:
+            job = self._progressed.pop()
+            progress.append((job.id, job._claim.token, job._percent or 0.0))
+        self.must_call = bool(self._progressed)
+        count = size = 0
+        for outcome, *_ in self.ended:
+            count, size = count + 1, size + len(outcome.text or "")
+            if count == PAGE or size > PAGE_BYTES:
+                break
+        parcel = self.ended[:count]
+        del self.ended[:count]
+        return parcel, progress
+
+    async def exchange(
+        self, ended: list[Ended], progress: list[Progress], want: int
+    ) -> list[Claim]:
+        wakes = self._wakes
+        answer = await self.source.exchange([each[0] for each in ended], progress, want)
+        # A wake-up during the exchange may be for a job that came just too late for it.
+        self.has_work = answer.more or wakes != self._wakes
+        (self._is_dry.clear if self.has_work else self._is_dry.set)()
+        if answer.throttled_for and not self.is_throttled:
+            self.is_throttled = True
+            self._loop.call_later(answer.throttled_for, self._end_throttle)
+        if answer.next_change is not None:
+            self._wake_in(answer.next_change)
+        everything = self._reporter.wants_everything
+        for position, (outcome, attempt, name, task) in enumerate(ended):
+            if everything or answer.verdicts or outcome.kind != "completed":
+                self._report(outcome, attempt, name, task, answer.verdicts.get(position))
+        return answer.claims
+
+    def _report(
+        self, outcome: Outcome, attempt: int, name: str | None, task: Any, verdict: str | None
+    ) -> None:
+        if name is not None:
+            tag = JobTag(outcome.id, self.source.name, name, attempt)
+            if verdict == "lost":
+                self._reporter.lost(tag)
+            else:
+                self._reporter.settled(tag, task, outcome, ran_out=verdict == "failed")
+
+    def _end_throttle(self) -> None:
+        self.is_throttled = False
+        self._on_change()
+
+    def _wake_in(self, seconds: float) -> None:
+        # Only ever sooner: the answers of two exchanges may come in either order.
+        # Timers are good to a millisecond, and one that is early costs a round trip.
+        when = self._loop.time() + seconds + 0.001
+        if self._timer is None or when < self._timer_at - 0.002:
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._timer_at = self._loop.call_later(seconds + 0.001, self._ring), when
+
+    def _ring(self) -> None:
+        self._timer = None
+        self._wake()

@@ -1,0 +1,112 @@
+"""Finding a user's app, here and again in each process that a worker starts."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from drayman.app import App
+from drayman.errors import InvalidOption
+from drayman.model.checks import show
+from drayman.task import Task
+
+# True while a worker's own subprocess imports the program, which must not start a worker then.
+is_importing = False
+
+
+class AppLocation(msgspec.Struct, frozen=True):
+    """Enough for another process to get the same app, on the same server."""
+
+    module: str
+    file: str | None
+    attribute: str
+    url: str
+    namespace: str
+
+    @classmethod
+    def of(cls, app: App, module: str, file: str | None, attribute: str) -> "AppLocation":
+        return cls(module, file, attribute, app._store.address.url, app._store.keys.namespace)
+
+    def load(self) -> App:
+        global is_importing
+        is_importing = True
+        try:
+            found = getattr(self._import(), self.attribute)
+        finally:
+            is_importing = False
+        app: App = found._app if isinstance(found, Task) else found
+        app._connect_to(self.url, self.namespace)
+        return app
+
+    def _import(self) -> ModuleType:
+        if self.module != "__main__":
+            try:
+                return importlib.import_module(self.module)
+            except ModuleNotFoundError as error:
+                if not self.file or not _is_about(error, self.module):
+                    raise
+        # Under another name, so that what the script does as `__main__` is not done again.
+        spec = importlib.util.spec_from_file_location("__drayman_main__", self.file)
+        if not spec or not spec.loader:
+            raise ImportError(f"cannot import {self.file}")
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+
+def _is_about(error: ModuleNotFoundError, module: str) -> bool:
+    return f"{module}.".startswith(f"{error.name}.")
+
+
+def split_target(target: str) -> tuple[str, str]:
+    module, _, attribute = target.partition(":")
+    module = os.path.normpath(module).removesuffix(".py").replace(os.sep, ".")
+    attribute = attribute or "app"
+    if not all(module.split(".")) or not attribute.isidentifier():
+        raise InvalidOption(f"{show(target)} is not MODULE:APP. For app in jobs.py, use jobs:app.")
+    return module, attribute
+
+
+def load_app(target: str) -> App:
+    """Import `MODULE:APP` from the current folder. Errors in the module itself pass through."""
+    name, attribute = split_target(target)
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not _is_about(error, name):
+            raise
+        raise InvalidOption(
+            f"there is no module {name!r}. Run this from the folder that holds it."
+        ) from None
+    app = getattr(module, attribute, None)
+    if not isinstance(app, App):
+        others = [key for key, value in vars(module).items() if isinstance(value, App)]
+        remedy = f"Did you mean {name}:{others[0]}?" if others else "Make one with app = App()."
+        raise InvalidOption(f"module {name!r} has no App named {attribute!r}. {remedy}")
+    return app
+
+
+def locate_for(task: Task[..., Any]) -> AppLocation:
+    """For a worker inside a program: the module of a task is the way back to its app."""
+    return AppLocation.of(task._app, *check_importable(task))
+
+
+def check_importable(task: Task[..., Any]) -> tuple[str, str, str]:
+    """Returns the task's module, that module's file, and its name there."""
+    module = sys.modules.get(getattr(task._function, "__module__", ""))
+    file = getattr(module, "__file__", None)
+    if module and file:
+        for attribute, value in vars(module).items():
+            if isinstance(value, Task) and value._function is task._function:
+                name = module.__spec__.name if module.__spec__ else module.__name__
+                return name, file, attribute
+    raise InvalidOption(
+        f"task {task.name!r} has run_in='process', so another process must be able to import it. "
+        "Define it at the top level of a module."
+    )

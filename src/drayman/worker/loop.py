@@ -1,0 +1,213 @@
+"""The work loop of one process: shares its slots among its sources, and drains when it stops."""
+
+import asyncio
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from drayman.app import App
+from drayman.task import Task
+from drayman.worker.background import Background
+from drayman.worker.config import WorkerConfig
+from drayman.worker.executor import Executor, Supervision
+from drayman.worker.feed import EXCHANGES_AT_ONCE, Ended, Feed
+from drayman.worker.logs import OutageLog, log
+from drayman.worker.pacer import Pacer
+from drayman.worker.reporter import Reporter
+from drayman.worker.slots import Slots
+from drayman.worker.source import JobSource, Progress, follow_cancels
+from drayman.worker.watchdog import watch_loop
+
+# After the drain: how long handlers get to stop, and then their outcomes to be stored.
+WIND_UP = 0.5
+_SPLIT_FROM = 16
+
+
+class WorkLoop:
+    def __init__(
+        self,
+        app: App,
+        config: WorkerConfig,
+        worker_id: str,
+        reporter: Reporter,
+        *,
+        catch_all: Task[..., Any] | None = None,
+        supervision: Supervision | None = None,
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._config = config
+        self._background, self._exchanges = Background(), Background()
+        store, outage = app._store, OutageLog()
+        sources = [JobSource(store, name, worker_id, config, outage) for name in config.queues]
+        self._follow_cancels = lambda: follow_cancels(store, worker_id, sources)
+        self._feeds = [Feed(source, reporter, self._changed) for source in sources]
+        self._executor = Executor(app, config, outage, supervision)
+        self.slots = Slots(app, catch_all, self._executor, reporter, self._changed, self._is_quiet)
+        self._pacer = config.rate and Pacer(config.rate)
+        self._pacer_timer: asyncio.TimerHandle | None = None
+        # With many slots, two exchanges take half each, so that they overlap.
+        split = config.concurrency >= _SPLIT_FROM
+        self._most_at_once = (
+            math.ceil(config.concurrency / EXCHANGES_AT_ONCE) if split else math.inf
+        )
+        self._reserved = 0
+        self._topping_up: set[Feed] = set()
+        self._turns = itertools.count(1)
+        self._dispatch_is_due = False
+        self.claimed = 0
+        self.on_claims: Callable[[], None] = lambda: None
+        self.is_stopping = False
+        self._is_out_of_time = False
+
+    async def run(self, on_beat: Callable[[], None] = lambda: None) -> None:
+        """Returns after `stop`. Handlers that would not end are left in `slots.runs`."""
+        background = self._background
+        background.keep_running("watches the loop", lambda: watch_loop(self.slots.runs, on_beat))
+        background.keep_running("listens for cancels", self._follow_cancels)
+        for feed in self._feeds:
+            feed.source.start(background, feed.on_lost)
+            background.keep_running("waits for work", feed.watch)
+        if self._config.burst:
+            background.keep_running("ends the burst", self._stop_when_drained)
+        self._changed()
+        try:
+            await self.slots.conditions.until(lambda: self._is_out_of_time or self._has_drained())
+        finally:
+            self.stop(0)
+            await self._wind_up()
+
+    def stop(self, drain_timeout: float | None) -> None:
+        """Claim no more. With no timeout, running jobs take as long as they need."""
+        self.is_stopping = True
+        self.slots.begin_batches()
+        if drain_timeout is not None:
+            self._loop.call_later(drain_timeout, self._run_out_of_time)
+        self._changed()
+
+    def _run_out_of_time(self) -> None:
+        self._is_out_of_time = True
+        self._changed()
+
+    def _is_quiet(self) -> bool:
+        return not any(feed.ended or feed.exchanges for feed in self._feeds)
+
+    def _has_drained(self) -> bool:
+        return (
+            self.is_stopping and self._is_quiet() and all(run.is_stuck for run in self.slots.runs)
+        )
+
+    async def _wind_up(self) -> None:
+        for run in self.slots.runs:
+            run.stop("shutdown")
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(WIND_UP):
+                await self.slots.conditions.until(self._has_drained)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(WIND_UP):
+                await self.slots.conditions.until(self._is_quiet)
+        if unsent := sum(len(feed.ended) + feed.exchanges for feed in self._feeds):
+            log.warning("stopping with %d requests unanswered: some jobs may run again", unsent)
+        self._feeds = []
+        await self._exchanges.finish()
+        await self._background.finish()
+        await self._executor.close()
+
+    async def _stop_when_drained(self) -> None:
+        def is_idle() -> bool:
+            return not self.slots.runs and self._is_quiet()
+
+        while True:
+            await self.slots.conditions.until(is_idle)
+            claimed = self.claimed
+            # Twice round, since a job that ends in one queue may release a job in an earlier one.
+            drained = [await feed.source.is_drained() for feed in self._feeds * 2]
+            if all(drained) and claimed == self.claimed and is_idle():
+                return self.stop(None)
+            await asyncio.sleep(0.05)
+
+    def _changed(self) -> None:
+        # Soon rather than now: every job that ends in this turn of the loop shares an exchange.
+        if not self._dispatch_is_due:
+            self._dispatch_is_due = True
+            self._loop.call_soon(self._dispatch)
+
+    def _dispatch(self) -> None:
+        self._dispatch_is_due = False
+        for _ in range(EXCHANGES_AT_ONCE):
+            free = [feed for feed in self._feeds if feed.exchanges < EXCHANGES_AT_ONCE]
+            self._share_slots(free)
+        self.slots.conditions.check()
+
+    def _allowance(self) -> float:
+        """How many more jobs may be claimed, whatever the slots."""
+        if self.is_stopping or self.slots.loners:
+            return 0
+        allowance = (self._config.max_jobs or math.inf) - self.claimed - self._reserved
+        if self._pacer:
+            allowance = min(allowance, self._pacer.room())
+            if (
+                allowance <= 0
+                and not self._pacer_timer
+                and (wait := self._pacer.wait()) is not None
+            ):
+                self._pacer_timer = self._loop.call_later(wait + 0.001, self._pacer_rang)
+        return max(0, allowance)
+
+    def _pacer_rang(self) -> None:
+        self._pacer_timer = None
+        self._changed()
+
+    def _share_slots(self, feeds: Sequence[Feed]) -> None:
+        """Sources with work split the free slots, the one with the fewest running jobs first."""
+        hungry = sum(feed.has_work and not feed.is_throttled for feed in feeds)
+        if len(feeds) > 1:
+            feeds = sorted(feeds, key=lambda f: (not f.has_work, len(f.runs), f.served_at))
+        for feed in feeds:
+            has_news = bool(feed.ended) or feed.must_call
+            slots = extra = 0
+            if not feed.is_throttled and (feed.has_work or has_news):
+                free = self._config.concurrency - len(self.slots.runs) - self._reserved
+                allowance = self._allowance()
+                slots = int(min(math.ceil(free / max(1, hungry)), self._most_at_once, allowance))
+                if feed not in self._topping_up:
+                    extra = int(min(self.slots.room_in_batches(feed), allowance - slots))
+                hungry -= feed.has_work
+            if slots or extra or has_news:
+                self._begin_exchange(feed, slots, extra)
+
+    def _begin_exchange(self, feed: Feed, slots: int, extra: int) -> None:
+        feed.exchanges += 1
+        self._reserved += slots
+        if slots:
+            feed.served_at = next(self._turns)
+        if extra:
+            self._topping_up.add(feed)
+        if self._pacer:
+            self._pacer.reserve(slots + extra)
+        self._exchanges.start(self._exchange(feed, *feed.take_parcel(), slots, extra))
+
+    async def _exchange(
+        self, feed: Feed, ended: list[Ended], progress: list[Progress], slots: int, extra: int
+    ) -> None:
+        claims = []
+        try:
+            claims = await feed.exchange(ended, progress, slots + extra)
+        except Exception:
+            # Sending the outcomes again is safe, and the audit frees any claims that were made.
+            log.exception("an exchange with queue %r failed", feed.source.name)
+            await asyncio.sleep(1)
+            feed.ended += ended
+        feed.exchanges -= 1
+        self._reserved -= slots
+        if extra:
+            self._topping_up.discard(feed)
+        if self._pacer:
+            self._pacer.record(slots + extra, len(claims))
+        if claims:
+            most_runs = 0 if self.is_stopping else self._config.concurrency - self._reserved
+            self.slots.fill(feed, claims, most_runs)
+            self.claimed += len(claims)
+            self.on_claims()
+        self._changed()

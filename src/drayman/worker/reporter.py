@@ -1,0 +1,117 @@
+"""Says what happens to jobs: in the log, and to a worker's callbacks."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from drayman.model.claim import Outcome, Recovered
+from drayman.model.codec import UNTYPED
+from drayman.model.failure import describe_exception
+from drayman.model.info import Event, EventKind
+from drayman.task import Task
+from drayman.worker.background import Background
+from drayman.worker.logs import JobTag, log, log_job
+from drayman.worker.outcomes import traceback_of
+
+Callback = Callable[[Event], object]
+CALLBACK_KINDS = ("active", "progress", "completed", "retrying", "failed", "cancelled", "stalled")
+
+
+class Reporter:
+    def __init__(self, callbacks: dict[str, list[Callback]]) -> None:
+        self.callbacks = callbacks
+        self.background = Background()
+        self._unknown_tasks: set[str] = set()
+
+    @property
+    def wants_everything(self) -> bool:
+        """If not, nothing is said of jobs that start and complete, which is most of the traffic."""
+        return bool(self.callbacks) or log.isEnabledFor(logging.DEBUG)
+
+    def emit(self, kind: EventKind, tag: JobTag, **details: Any) -> None:
+        for callback in self.callbacks.get(kind, ()):
+            event = Event(
+                kind=kind,
+                queue=tag.queue,
+                job_id=tag.job_id,
+                name=tag.task,
+                attempt=tag.attempt,
+                time=datetime.now(UTC),
+                **details,
+            )
+            try:
+                if inspect.isawaitable(pending := callback(event)):
+                    self.background.start(_await_callback(pending, kind, tag))
+            except Exception as error:
+                _log_callback_error(kind, tag, error)
+
+    def started(self, tag: JobTag) -> None:
+        log_job(logging.DEBUG, tag, "started")
+        self.emit("active", tag)
+
+    def cancelled(self, tag: JobTag) -> None:
+        log_job(logging.INFO, tag, "cancelled")
+        self.emit("cancelled", tag)
+
+    def lost(self, tag: JobTag) -> None:
+        text = "no longer this worker's, so its outcome is dropped: cancelled, or its lease lapsed"
+        log_job(logging.WARNING, tag, text)
+
+    def settled(
+        self, tag: JobTag, task: Task[..., Any] | None, outcome: Outcome, ran_out: bool
+    ) -> None:
+        """`ran_out` is true if the store failed the job because a budget was used up."""
+        kind, reason, delay = outcome.kind, outcome.reason, (outcome.delay or 0) / 1e6
+        if kind == "crashed":
+            self.recovered(tag, reason or "", ran_out)
+        elif kind == "failed" or ran_out:
+            log_job(logging.ERROR, tag, f"failed for good: {reason}", traceback_of(outcome))
+            self.emit("failed", tag, reason=reason)
+        elif kind == "completed":
+            log_job(logging.DEBUG, tag, f"completed in {(outcome.took or 0) / 1000:.1f} ms")
+            if "completed" in self.callbacks:
+                codec = task._signature.result if task else UNTYPED
+                self.emit("completed", tag, result=outcome.text and codec.decode(outcome.text))
+        elif kind == "retrying":
+            text = f"failed, and runs again in {delay:.3g} s: {reason}"
+            log_job(logging.WARNING, tag, text, traceback_of(outcome))
+            self.emit("retrying", tag, reason=reason)
+        elif kind == "snoozed":
+            log_job(logging.DEBUG, tag, f"snoozed for {delay:g} s")
+        elif kind == "returned":
+            self.handed_back(tag)
+        elif kind == "unknown" and tag.task not in self._unknown_tasks:
+            if len(self._unknown_tasks) < 1000:
+                self._unknown_tasks.add(tag.task)
+            log_job(logging.WARNING, tag, "this worker has no such task. Its jobs wait for another")
+
+    def handed_back(self, tag: JobTag) -> None:
+        log_job(logging.INFO, tag, "handed back unfinished, at no cost in attempts")
+
+    def recovered(self, tag: JobTag, reason: str, ran_out: bool) -> None:
+        self.emit("stalled", tag, reason=reason)
+        if ran_out:
+            log_job(logging.ERROR, tag, f"failed for good after too many crashes: {reason}")
+            self.emit("failed", tag, reason=reason)
+        else:
+            log_job(logging.WARNING, tag, f"runs again: {reason}")
+
+    def released(self, queue: str, jobs: list[Recovered], outcome: Outcome) -> None:
+        """For jobs that were taken from a worker process that has gone."""
+        for job in jobs:
+            tag = JobTag(job.id, queue, job.name, job.attempt)
+            self.settled(tag, None, outcome, ran_out=job.state == "failed")
+
+
+async def _await_callback(pending: Awaitable[object], kind: str, tag: JobTag) -> None:
+    try:
+        await pending
+    except Exception as error:
+        _log_callback_error(kind, tag, error)
+
+
+def _log_callback_error(kind: str, tag: JobTag, error: Exception) -> None:
+    failure = describe_exception(error)
+    log_job(logging.ERROR, tag, f"a {kind!r} callback raised {failure}", failure.traceback)

@@ -1,0 +1,36 @@
+import asyncio
+from typing import TYPE_CHECKING, Any, Literal
+
+from drayman.context import CurrentJob
+from drayman.task import Task
+
+if TYPE_CHECKING:
+    from drayman.worker.feed import Feed
+
+StopCause = Literal["timeout", "cancel", "lost", "shutdown"]
+
+
+class Run:
+    """One call of a handler, which takes one slot: a job, or a batch of them."""
+
+    stopped_by: StopCause | None = None
+    # It has been told to stop at its timeout, and has not.
+    is_stuck = False
+    has_begun = False
+    coroutine: "asyncio.Task[None] | None" = None
+    timer: asyncio.TimerHandle | None = None
+    board_slot: int | None = None
+
+    def __init__(self, feed: "Feed", task: Task[..., Any], job: CurrentJob) -> None:
+        self.feed = feed
+        self.task = task
+        self.jobs = [job]
+        self.timeout = job._record.options.timeout or task._timeout
+
+    def stop(self, cause: StopCause) -> None:
+        self.stopped_by = self.stopped_by or cause
+        for job in self.jobs:
+            job.cancelled = True
+        # A task that is cancelled before its first step would never give back its slot.
+        if self.coroutine and self.has_begun:
+            self.coroutine.cancel()

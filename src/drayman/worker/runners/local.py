@@ -1,0 +1,187 @@
+"""Runs a handler in this process, inside its middleware, and turns its end into outcomes."""
+
+import contextlib
+import inspect
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any
+
+from drayman.app import App
+from drayman.batch import BatchTask
+from drayman.context import CurrentJob, running
+from drayman.errors import InvalidPayload
+from drayman.model.checks import show
+from drayman.model.claim import Outcome
+from drayman.store.ops.parts import read_inputs
+from drayman.store.protocol import Witness
+from drayman.task import Task
+from drayman.worker import outcomes
+from drayman.worker.runners.threads import Threads
+
+
+class CatchAll(Task[..., Any]):
+    """A worker's `handler=`, which is given the job itself."""
+
+
+@contextlib.asynccontextmanager
+async def lifespan(app: App) -> AsyncIterator[None]:
+    async with contextlib.AsyncExitStack() as stack:
+        for hook in app._lifespans:
+            if hook.is_async:
+                await stack.enter_async_context(hook.enter())
+            else:
+                stack.enter_context(hook.enter())
+        yield
+
+
+def _arguments(task: Task[..., Any], job: CurrentJob) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    passing = job._record.options.inputs
+    if type(task) is CatchAll:
+        return (job,), {}
+    if passing == "one":
+        return task._signature.decode(job._record.data, job._inputs[0] if job._inputs else b"null")
+    if passing == "list":
+        results = job._inputs[: job._record.options.gathered]
+        return task._signature.decode(job._record.data, b"[%b]" % b",".join(results))
+    return task._signature.decode(job._record.data)
+
+
+class LocalRunner:
+    def __init__(self, app: App, witness: Witness) -> None:
+        self._app = app
+        self._witness = witness
+        self._threads = Threads()
+
+    async def run(
+        self,
+        task: Task[..., Any],
+        jobs: Sequence[CurrentJob],
+        wrap: Callable[[Awaitable[Any]], Awaitable[Any]] | None = None,
+    ) -> list[Outcome]:
+        """Returns an outcome for each job. `wrap` goes around a handler that is a coroutine."""
+        job = jobs[0]
+        running.set(job)
+        try:
+            if isinstance(task, BatchTask):
+                return await self._run_batch(task, jobs, wrap)
+            if job._record.options.inputs:
+                await self._fetch_inputs(job)
+            try:
+                args, kwargs = _arguments(task, job)
+            except InvalidPayload as error:
+                return [outcomes.unusable(job._claim, error)]
+            began = time.perf_counter()
+            if task._is_async and not wrap and not self._app._middleware:
+                value = await task._function(*args, **kwargs)
+            else:
+                value = await self._call(task, jobs, partial(task._function, *args, **kwargs), wrap)
+            return [outcomes.returned(task, job, value, time.perf_counter() - began)]
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            return [outcomes.raised(task, job, error) for job in jobs]
+
+    async def _fetch_inputs(self, job: CurrentJob) -> None:
+        steps = read_inputs(job.queue, job._record.birth)
+        job._inputs = tuple(
+            each.result for each in await self._app._store.arun(steps, self._witness)
+        )
+
+    async def _run_batch(
+        self,
+        task: Task[..., Any],
+        jobs: Sequence[Any],
+        wrap: Callable[[Awaitable[Any]], Awaitable[Any]] | None,
+    ) -> list[Outcome]:
+        ended: dict[CurrentJob, Outcome] = {}
+        for job in jobs:
+            if job._record.options.inputs:
+                await self._fetch_inputs(job)
+            try:
+                job.item = _arguments(task, job)[1].get("item")
+            except InvalidPayload as error:
+                ended[job] = outcomes.unusable(job._claim, error)
+        if usable := [job for job in jobs if job not in ended]:
+            began = time.perf_counter()
+            try:
+                values = await self._call(task, usable, partial(task._function, [*usable]), wrap)
+            except Exception as error:
+                values = [error] * len(usable)
+            ended |= _batch_outcomes(task, usable, values, time.perf_counter() - began)
+        return [ended[job] for job in jobs]
+
+    async def _call(
+        self,
+        task: Task[..., Any],
+        jobs: Sequence[CurrentJob],
+        handler: Callable[[], Any],
+        wrap: Callable[[Awaitable[Any]], Awaitable[Any]] | None,
+    ) -> Any:
+        hooks = self._app._middleware
+        # A blocking handler's own thread runs the sync middleware, to share thread-local state.
+        in_thread = [] if task._is_async else [hook.enter for hook in hooks if not hook.is_async]
+        on_loop = [hook for hook in hooks if hook.is_async or task._is_async]
+        if in_thread:
+            handler = partial(_within, in_thread, jobs[0], handler)
+        if not on_loop:
+            return await self._call_bare(task, jobs, handler, wrap)
+        async with contextlib.AsyncExitStack() as stack:
+            for hook in on_loop:
+                if hook.is_async:
+                    await stack.enter_async_context(hook.enter(jobs[0]))
+                else:
+                    stack.enter_context(hook.enter(jobs[0]))
+            return await self._call_bare(task, jobs, handler, wrap)
+
+    async def _call_bare(
+        self,
+        task: Task[..., Any],
+        jobs: Sequence[CurrentJob],
+        handler: Callable[[], Any],
+        wrap: Callable[[Awaitable[Any]], Awaitable[Any]] | None,
+    ) -> Any:
+        if task._is_async:
+            value = handler()
+        else:
+            value, error = await self._threads.run(handler, partial(_flag_cancelled, jobs))
+            if error is not None:
+                raise error
+            # A plain decorator around an `async def` hands back its coroutine.
+            if value is None or not inspect.iscoroutine(value):
+                return value
+        return await (wrap(value) if wrap else value)
+
+    def close(self) -> None:
+        self._threads.close()
+
+
+def _flag_cancelled(jobs: Sequence[CurrentJob]) -> None:
+    for job in jobs:
+        job.cancelled = True
+
+
+def _within(hooks: list[Callable[..., Any]], job: CurrentJob, handler: Callable[[], Any]) -> Any:
+    with contextlib.ExitStack() as stack:
+        for enter in hooks:
+            stack.enter_context(enter(job))
+        return handler()
+
+
+def _batch_outcomes(
+    task: Task[..., Any], jobs: Sequence[CurrentJob], values: Any, took: float
+) -> dict[CurrentJob, Outcome]:
+    if values is None:
+        values = [None] * len(jobs)
+    if not isinstance(values, list | tuple) or len(values) != len(jobs):
+        error = InvalidPayload(
+            f"{task.name} was given {len(jobs)} jobs and returned {show(values)}. "
+            "Return a list with a result or an exception for each job, or None."
+        )
+        return {job: outcomes.unusable(job._claim, error) for job in jobs}
+    return {
+        job: outcomes.raised(task, job, value)
+        if isinstance(value, BaseException)
+        else outcomes.returned(task, job, value, took)
+        for job, value in zip(jobs, values, strict=True)
+    }

@@ -1,0 +1,36 @@
+"""What a worker and one of its runner processes say to each other."""
+
+import msgspec
+
+from drayman.model.claim import Claim, Outcome
+from drayman.worker.config import WorkerConfig
+from drayman.worker.loader import AppLocation
+
+
+class Setup(msgspec.Struct):
+    location: AppLocation
+    config: WorkerConfig
+
+
+class Work(msgspec.Struct, tag=True):
+    queue: str
+    claims: list[Claim]
+
+
+class Stop(msgspec.Struct, tag=True):
+    pass
+
+
+class Ready(msgspec.Struct, tag=True):
+    pass
+
+
+class Progressed(msgspec.Struct, tag=True):
+    position: int
+    percent: float
+
+
+class Done(msgspec.Struct, tag=True):
+    outcomes: list[Outcome]
+    # The process has passed a limit, and should get no more work.
+    is_spent: bool

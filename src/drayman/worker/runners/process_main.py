@@ -1,0 +1,81 @@
+"""The program of a runner process: one handler at a time, until the worker closes the channel."""
+
+import asyncio
+import socket
+
+from drayman.app import App
+from drayman.batch import BatchJob, BatchTask
+from drayman.context import CurrentJob
+from drayman.model.record import decode_record
+from drayman.worker.background import run_event_loop
+from drayman.worker.config import WorkerConfig
+from drayman.worker.logs import OutageLog, set_up_logging
+from drayman.worker.runners.local import LocalRunner, lifespan
+from drayman.worker.runners.messages import Done, Progressed, Ready, Setup, Stop, Work
+from drayman.worker.subprocesses import Channel, join_parent, read_first, resident_memory
+
+
+class _Server:
+    def __init__(self, app: App, config: WorkerConfig, channel: Channel) -> None:
+        self._app = app
+        self._config = config
+        self._channel = channel
+        self._runner = LocalRunner(app, OutageLog())
+        self._loop = asyncio.get_running_loop()
+        self._jobs: list[CurrentJob] = []
+        self._progressed: set[CurrentJob] = set()
+        self._jobs_run = 0
+
+    async def serve(self) -> None:
+        self._channel.send(Ready())
+        handling = None
+        while message := await self._channel.receive(Work | Stop):
+            if isinstance(message, Work):
+                handling = asyncio.create_task(self._handle(message))
+                # Let it start: a task that is cancelled before then never reports back.
+                await asyncio.sleep(0)
+            elif handling and not handling.done():
+                for job in self._jobs:
+                    job.cancelled = True
+                handling.cancel()
+
+    async def _handle(self, work: Work) -> None:
+        records = [decode_record(claim.record) for claim in work.claims]
+        task = self._app._tasks[records[0].name]
+        kind = BatchJob if isinstance(task, BatchTask) else CurrentJob
+        self._jobs = [
+            kind(self._app, work.queue, claim, record, self._on_progress)
+            for claim, record in zip(work.claims, records, strict=True)
+        ]
+        ended = await self._runner.run(task, self._jobs)
+        self._send_progress()
+        self._jobs_run += len(ended)
+        most_jobs, most_memory = self._config.max_jobs, self._config.max_memory
+        is_spent = bool(most_jobs and self._jobs_run >= most_jobs) or bool(
+            most_memory and resident_memory() > most_memory
+        )
+        self._channel.send(Done(ended, is_spent))
+
+    def _on_progress(self, job: CurrentJob) -> None:
+        if job not in self._progressed:
+            self._progressed.add(job)
+            self._loop.call_soon_threadsafe(self._loop.call_later, 0.02, self._send_progress)
+
+    def _send_progress(self) -> None:
+        while self._progressed:
+            job = self._progressed.pop()
+            if job in self._jobs and job._percent is not None:
+                self._channel.send(Progressed(self._jobs.index(job), job._percent))
+
+
+async def _serve(app: App, config: WorkerConfig, parent: socket.socket) -> None:
+    async with lifespan(app):
+        await _Server(app, config, await Channel.open(parent)).serve()
+
+
+def main() -> None:
+    parent = join_parent()
+    setup = read_first(parent, Setup)
+    app = setup.location.load()
+    set_up_logging(setup.config.log_level, setup.config.log_format)
+    run_event_loop(_serve(app, setup.config, parent))

@@ -1,0 +1,110 @@
+"""Runs handlers in processes of their own, which can be killed, and are reused if they are not."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from drayman.context import CurrentJob
+from drayman.model.claim import Outcome
+from drayman.store.ops.claims import crash_outcome
+from drayman.worker import outcomes
+from drayman.worker.config import WorkerConfig
+from drayman.worker.loader import AppLocation
+from drayman.worker.runners.messages import Done, Progressed, Ready, Setup, Stop, Work
+from drayman.worker.subprocesses import Subprocess
+
+
+class ProcessRunner:
+    def __init__(self, config: WorkerConfig) -> None:
+        self._config = config
+        self._idle: dict[AppLocation, list[Subprocess]] = {}
+        self._all: set[Subprocess] = set()
+
+    async def run(
+        self,
+        location: AppLocation,
+        jobs: Sequence[CurrentJob],
+        on_start: Callable[[], None],
+        grace: Callable[[], float],
+    ) -> list[Outcome]:
+        """When cancelled, the handler is asked to stop, and is killed `grace()` seconds later.
+
+        Either way this returns only when the handler is over, so a retry cannot overlap it.
+        """
+        process, is_new = await self._take(location)
+        conversation = asyncio.create_task(_converse(process, jobs, is_new, on_start))
+        death = asyncio.create_task(_cut_off_at_exit(process))
+        try:
+            while not conversation.done():
+                try:
+                    await asyncio.wait([conversation])
+                except asyncio.CancelledError:
+                    process.channel.send(Stop())
+                    killer = asyncio.get_running_loop().call_later(grace(), process.kill)
+                    conversation.add_done_callback(lambda _, killer=killer: killer.cancel())  # type: ignore[misc]
+            done = conversation.result()
+        finally:
+            death.cancel()
+        if done and not done.is_spent and not any(job.cancelled for job in jobs):
+            self._idle.setdefault(location, []).append(process)
+        else:
+            process.channel.close()
+        if done:
+            return done.outcomes
+        crash = crash_outcome(f"its process {process.ending}")
+        return [
+            msgspec.structs.replace(crash, id=job.id, token=job._claim.token, alone=len(jobs) == 1)
+            for job in jobs
+        ]
+
+    async def _take(self, location: AppLocation) -> tuple[Subprocess, bool]:
+        idle = self._idle.get(location, [])
+        while idle:
+            if not (process := idle.pop()).exited.is_set():
+                return process, False
+            process.channel.close()
+        # Its own group, so that a kill takes along the programs that the handler started.
+        process = await Subprocess.start("drayman.worker.runners.process_main", own_group=True)
+        self._all = {other for other in self._all if not other.exited.is_set()} | {process}
+        process.channel.send(Setup(location, self._config))
+        return process, True
+
+    async def close(self) -> None:
+        # A closed channel tells a process to leave its lifespan and exit.
+        for process in self._all:
+            process.channel.close()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(5):
+                for process in self._all:
+                    await process.exited.wait()
+        for process in self._all:
+            process.kill()
+
+
+async def _cut_off_at_exit(process: Subprocess) -> None:
+    await process.exited.wait()
+    process.channel.close()
+
+
+async def _converse(
+    process: Subprocess, jobs: Sequence[CurrentJob], is_new: bool, on_start: Callable[[], None]
+) -> Done | None:
+    """None means that the process has died."""
+    if not is_new or await process.channel.receive(Ready):
+        if any(job.cancelled for job in jobs) and len(jobs) == 1:
+            return Done([outcomes.plain("unstarted", jobs[0]._claim)], is_spent=False)
+        on_start()
+        process.channel.send(Work(jobs[0].queue, [job._claim for job in jobs]))
+        while message := await process.channel.receive(Progressed | Done):
+            if isinstance(message, Done):
+                return message
+            jobs[message.position].progress(message.percent)
+    # It may have closed the channel and lived on.
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(1):
+            await process.exited.wait()
+    process.kill()
+    await process.exited.wait()
+    return None

@@ -1,0 +1,184 @@
+"""Puts claimed jobs into a worker's slots: one each, a batch together, or a suspect on its own."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from drayman.app import App
+from drayman.batch import BatchJob, BatchTask
+from drayman.context import CurrentJob
+from drayman.errors import InvalidPayload
+from drayman.model.claim import Claim, Outcome
+from drayman.model.record import decode_record
+from drayman.task import Task
+from drayman.worker import outcomes
+from drayman.worker.executor import SUSPECT_AFTER, Executor
+from drayman.worker.feed import Feed
+from drayman.worker.logs import JobTag
+from drayman.worker.reporter import Reporter
+from drayman.worker.run import Run
+
+
+class Conditions:
+    """Lets a task wait until something is true of the worker."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[asyncio.Future[None], Callable[[], bool]] = {}
+
+    async def until(self, is_true: Callable[[], bool]) -> None:
+        if not is_true():
+            future = asyncio.get_running_loop().create_future()
+            self._waiting[future] = is_true
+            try:
+                await future
+            finally:
+                del self._waiting[future]
+
+    def check(self) -> None:
+        for future, is_true in self._waiting.items():
+            if not future.done() and is_true():
+                future.set_result(None)
+
+
+class Slots:
+    def __init__(
+        self,
+        app: App,
+        catch_all: Task[..., Any] | None,
+        executor: Executor,
+        reporter: Reporter,
+        on_change: Callable[[], None],
+        is_quiet: Callable[[], bool],
+    ) -> None:
+        self._app = app
+        self._catch_all = catch_all
+        self._executor = executor
+        self._reporter = reporter
+        self._on_change = on_change
+        self._is_quiet = is_quiet
+        self._loop = asyncio.get_running_loop()
+        self.conditions = Conditions()
+        self.runs: set[Run] = set()
+        # Batches that hold a slot and still take jobs.
+        self._gathering: dict[tuple[Feed, Task[..., Any]], Run] = {}
+        # Suspects that wait for an empty worker, or have one. Nothing is claimed meanwhile.
+        self.loners: set[Run] = set()
+        self._loner_turn = asyncio.Lock()
+
+    def room_in_batches(self, feed: Feed) -> int:
+        return sum(
+            task._size - len(run.jobs)
+            for (source, task), run in self._gathering.items()
+            if source is feed and isinstance(task, BatchTask)
+        )
+
+    def fill(self, feed: Feed, claims: list[Claim], most_runs: int) -> None:
+        """A claim that finds no place, such as one meant for a batch, is handed straight back."""
+        tasks, name, on_progress = self._app._tasks, feed.source.name, feed.on_progress
+        overflowed = False
+        for claim in claims:
+            try:
+                record = decode_record(claim.record)
+            except InvalidPayload as error:
+                feed.ended.append((outcomes.unusable(claim, error), claim.attempt, "", None))
+                continue
+            task = tasks.get(record.name) or self._catch_all
+            if task is None:
+                reason = f"unknown task {record.name!r}: no worker that met the job had it"
+                unknown = Outcome("unknown", claim.id, claim.token, reason=reason)
+                feed.ended.append((unknown, claim.attempt, record.name, None))
+            elif isinstance(task, BatchTask):
+                job: CurrentJob = BatchJob(self._app, name, claim, record, on_progress)
+                overflowed |= not self._add_to_batch(feed, task, job, most_runs)
+            elif len(self.runs) < most_runs:
+                job = CurrentJob(self._app, name, claim, record, on_progress)
+                self._begin(self._occupy(feed, task, job))
+            else:
+                overflowed = True
+                _hand_back(feed, claim)
+        # Asking again would only claim and hand back the same jobs.
+        if overflowed:
+            self.begin_batches()
+
+    def _occupy(self, feed: Feed, task: Task[..., Any], job: CurrentJob) -> Run:
+        run = Run(feed, task, job)
+        self.runs.add(run)
+        feed.runs.add(run)
+        return run
+
+    def _add_to_batch(
+        self, feed: Feed, task: BatchTask[Any, Any], job: CurrentJob, most_runs: int
+    ) -> bool:
+        is_suspect = job._claim.crashes >= SUSPECT_AFTER
+        if not is_suspect and (run := self._gathering.get((feed, task))):
+            run.jobs.append(job)
+        elif len(self.runs) >= most_runs:
+            _hand_back(feed, job._claim)
+            return False
+        elif is_suspect:
+            self._begin(self._occupy(feed, task, job))
+            return True
+        else:
+            run = self._gathering[feed, task] = self._occupy(feed, task, job)
+            run.timer = self._loop.call_later(task._wait, self._begin_batch, run)
+        if len(run.jobs) == task._size:
+            self._begin_batch(run)
+        return True
+
+    def _begin_batch(self, run: Run) -> None:
+        del self._gathering[run.feed, run.task]
+        if run.timer:
+            run.timer.cancel()
+        self._begin(run)
+
+    def begin_batches(self) -> None:
+        for run in list(self._gathering.values()):
+            self._begin_batch(run)
+
+    def _begin(self, run: Run) -> None:
+        crashes = run.jobs[0]._claim.crashes
+        if crashes and self._executor.needs_worker_to_itself(crashes):
+            self.loners.add(run)
+        run.coroutine = self._loop.create_task(self._perform(run))
+
+    async def _perform(self, run: Run) -> None:
+        run.has_begun = True
+        try:
+            if run.stopped_by:
+                ended = [outcomes.plain("unstarted", job._claim) for job in run.jobs]
+            elif run in self.loners:
+                ended = await self._perform_alone(run)
+            else:
+                if self._reporter.wants_everything:
+                    self._report_start(run)
+                ended = await self._executor.execute(run)
+        except asyncio.CancelledError:
+            ended = [outcomes.plain("returned", job._claim) for job in run.jobs]
+        except Exception as error:
+            # The handler never ran: there was no process or thread to be had, say.
+            ended = [outcomes.raised(run.task, job, error) for job in run.jobs]
+        feed = run.feed
+        for job, outcome in zip(run.jobs, ended, strict=True):
+            name = None if job._is_lost else job._record.name
+            feed.ended.append((outcome, job._claim.attempt, name, run.task))
+        self.runs.discard(run)
+        feed.runs.discard(run)
+        self.loners.discard(run)
+        run.coroutine = None
+        self._on_change()
+
+    async def _perform_alone(self, run: Run) -> list[Outcome]:
+        async with self._loner_turn:
+            await self.conditions.until(lambda: self.runs == self.loners and self._is_quiet())
+            if not await run.feed.source.mark_alone(run.jobs[0]._claim):
+                return [outcomes.plain("unstarted", run.jobs[0]._claim)]
+            self._report_start(run)
+            return await self._executor.execute(run)
+
+    def _report_start(self, run: Run) -> None:
+        for job in run.jobs:
+            self._reporter.started(JobTag.of(job))
+
+
+def _hand_back(feed: Feed, claim: Claim) -> None:
+    feed.ended.append((outcomes.plain("unstarted", claim), claim.attempt, None, None))

@@ -1,0 +1,168 @@
+"""Where a worker's jobs come from."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from drayman.errors import DraymanError
+from drayman.model.claim import Claim, Exchanged, Outcome
+from drayman.store.client import Store
+from drayman.store.ops import claims, metrics, outbox
+from drayman.store.protocol import try_once
+from drayman.store.subscription import SUBSCRIBED, listen
+from drayman.worker.background import Background, wait_or_pass
+from drayman.worker.config import WorkerConfig
+from drayman.worker.logs import OutageLog
+
+# A token and a job's id.
+ClaimKey = tuple[str, str]
+Progress = tuple[str, str, float]
+
+_BLOCK = 5.0
+
+
+class Source(Protocol):
+    """All that the work loop knows of a queue. Every method outlasts an outage."""
+
+    name: str
+
+    def start(self, background: Background, on_lost: Callable[[ClaimKey, bool], None]) -> None:
+        """From now on, report each claim that ends behind the worker's back, and if by a cancel."""
+
+    async def exchange(
+        self, outcomes: Sequence[Outcome], progress: Sequence[Progress], want: int
+    ) -> Exchanged:
+        """Store progress and outcomes, and claim up to `want` jobs."""
+
+    async def wait_for_work(self) -> None:
+        """Return when an exchange is worth trying."""
+
+    async def mark_alone(self, claim: Claim) -> bool:
+        """Record that a crash from now on is this job's doing. False if the claim is lost."""
+
+    async def is_drained(self) -> bool:
+        """Whether nothing is ready or running, here or on any other worker."""
+
+
+class Relay:
+    """Carries a queue's news to dependents whenever it is told that there is some."""
+
+    def __init__(self, store: Store, queue: str, outage: OutageLog) -> None:
+        self._store = store
+        self._queue = queue
+        self._outage = outage
+        self.needed = asyncio.Event()
+
+    async def run(self) -> None:
+        while True:
+            await wait_or_pass(self.needed, None)
+            await self._store.arun(outbox.relay([self._queue]), self._outage)
+
+
+class JobSource:
+    """One queue of the job engine."""
+
+    def __init__(
+        self, store: Store, name: str, worker_id: str, config: WorkerConfig, outage: OutageLog
+    ) -> None:
+        self.name = name
+        self._store = store
+        self._worker_id = worker_id
+        self._config = config
+        self._outage = outage
+        self._relay = Relay(store, name, outage)
+        self._numbers = itertools.count()
+        self._in_flight: set[str] = set()
+        self._in_hand: set[ClaimKey] = set()
+        self._has_claimed = False
+        self.audit_now = asyncio.Event()
+
+    def start(self, background: Background, on_lost: Callable[[ClaimKey, bool], None]) -> None:
+        background.keep_running("relays results", self._relay.run)
+        background.keep_running("checks claims", lambda: self._audit_claims(on_lost))
+
+    async def exchange(
+        self, outcomes: Sequence[Outcome], progress: Sequence[Progress], want: int
+    ) -> Exchanged:
+        token = self._next_token()
+        steps = claims.exchange(self.name, token, outcomes, progress, want, self._config.lease)
+        self._in_flight.add(token)
+        try:
+            answer, has_news = await self._store.arun(steps, self._outage)
+        finally:
+            self._in_flight.discard(token)
+        self._in_hand.difference_update([(outcome.token, outcome.id) for outcome in outcomes])
+        self._in_hand.update([(token, claim.id) for claim in answer.claims])
+        self._has_claimed = self._has_claimed or bool(answer.claims)
+        if has_news:
+            self._relay.needed.set()
+        return answer
+
+    def _next_token(self) -> str:
+        return f"{self._worker_id}{next(self._numbers) & 0xFFFFFFFF:08x}"
+
+    async def wait_for_work(self) -> None:
+        # A hint that is lost is made again by the next heartbeat of any worker.
+        # After an error, the exchange that follows is what reports the outage and outlasts it.
+        try:
+            while not await self._store.arun(claims.wait_for_hint(self.name, _BLOCK), try_once):
+                pass
+        except DraymanError:
+            await asyncio.sleep(0.1)
+
+    async def mark_alone(self, claim: Claim) -> bool:
+        return await self._store.arun(claims.mark_alone(self.name, claim), self._outage)
+
+    async def is_drained(self) -> bool:
+        return await self._store.arun(metrics.is_drained(self.name), self._outage)
+
+    async def _audit_claims(self, on_lost: Callable[[ClaimKey, bool], None]) -> None:
+        outages = self._outage.outages
+        while True:
+            await wait_or_pass(self.audit_now, self._config.heartbeat)
+            # An idle worker has nothing to check, and stays quiet.
+            if (
+                self._in_hand
+                or self._in_flight
+                or self._has_claimed
+                or outages != self._outage.outages
+            ):
+                outages, self._has_claimed = self._outage.outages, False
+                await self._audit(on_lost)
+
+    async def _audit(self, on_lost: Callable[[ClaimKey, bool], None]) -> None:
+        """Compare the claims in hand with the server's, allowing for exchanges under way."""
+        had, were_in_flight = set(self._in_hand), set(self._in_flight)
+        newest = self._next_token()
+        held = await self._store.arun(claims.held(self.name, self._worker_id), self._outage)
+        for key in had - held.keys():
+            on_lost(key, False)
+        strays = []
+        for key, is_cancelled in held.items():
+            if key in self._in_hand:
+                if is_cancelled:
+                    on_lost(key, True)
+            elif key[0] in self._in_flight and is_cancelled:
+                asyncio.get_running_loop().call_later(0.05, self.audit_now.set)
+            elif key not in had and key[0] not in were_in_flight and _precedes(key[0], newest):
+                strays.append(Outcome("returned", key[1], key[0]))
+        # A server that lost its last writes has claims that this worker settled long ago.
+        # The lease is alive, so nothing else would ever free them.
+        if strays:
+            await self._store.arun(claims.settle(self.name, self._worker_id, strays), self._outage)
+
+
+def _precedes(token: str, other: str) -> bool:
+    # The counter wraps around after some days at full speed.
+    return (int(other[-8:], 16) - int(token[-8:], 16)) & 0xFFFFFFFF < 0x80000000
+
+
+async def follow_cancels(store: Store, worker_id: str, sources: Sequence[JobSource]) -> None:
+    """A cancel is stored on the job, where the next audit finds it. This only hastens that."""
+    by_channel = {store.keys.channel(source.name, "cancels"): source for source in sources}
+    async with contextlib.aclosing(listen(store.async_driver(), by_channel)) as messages:
+        async for channel, content in messages:
+            if content is SUBSCRIBED or any(entry.startswith(worker_id) for entry in content):
+                by_channel[channel].audit_now.set()

@@ -1,0 +1,209 @@
+"""`drayman worker`: a process that runs no job, and keeps those that do."""
+
+import asyncio
+import signal
+import time
+
+from drayman.app import App
+from drayman.model.claim import WORKER_ID_WIDTH, Outcome
+from drayman.model.draft import random_id
+from drayman.store.ops.claims import crash_outcome
+from drayman.worker.background import Background, run_event_loop
+from drayman.worker.board import Board
+from drayman.worker.child import Orders, Status, largest_batch
+from drayman.worker.config import WorkerConfig
+from drayman.worker.executor import STOP_GRACE
+from drayman.worker.keeper import Keeper, Member, check_server
+from drayman.worker.loader import AppLocation, split_target
+from drayman.worker.logs import JobTag, log, set_up_logging
+from drayman.worker.loop import WIND_UP
+from drayman.worker.reporter import Reporter
+from drayman.worker.subprocesses import Subprocess
+from drayman.worker.watchdog import BEAT
+
+_LIFESPAN_EXIT = 10.0
+_RELEASE_PATIENCE = 3.0
+# A job that is overdue only because another blocks the loop is no reason to kill that other,
+# until it has gone on for so long that the loop is not likely to come back.
+_BLOCKED_BY_ANOTHER = 60.0
+
+
+class _Child:
+    def __init__(self, process: Subprocess, worker_id: str, board: Board) -> None:
+        self.process = process
+        self.id = worker_id
+        self.board = board
+        self.started = time.monotonic()
+        self.said: set[Status] = set()
+        self.was_killed = False
+        self.kill_at = float("inf")
+
+    @property
+    def has_crashed(self) -> bool:
+        return not self.was_killed and not self.said & {"drained", "abandoning"}
+
+    def drain(self, timeout: float) -> None:
+        self.process.channel.send(float(timeout))
+        self.kill_at = min(self.kill_at, time.monotonic() + timeout + 3 * WIND_UP)
+
+    def kill_if_due(self) -> None:
+        if self.was_killed:
+            return
+        if time.monotonic() > self.kill_at:
+            why = "it did not stop in time"
+        elif self.board.silence > STOP_GRACE and self.board.has_overdue(
+            STOP_GRACE, _BLOCKED_BY_ANOTHER
+        ):
+            why = "it is blocked, and a job is past its timeout"
+        else:
+            return
+        log.warning("killing worker process %d: %s", self.process.pid, why)
+        self.was_killed = True
+        self.process.kill()
+
+
+class _Supervisor:
+    def __init__(self, app: App, location: AppLocation, config: WorkerConfig) -> None:
+        self._app = app
+        self._location = location
+        self._config = config
+        self._reporter = Reporter({})
+        self._keeper = Keeper(app, config, self._members, self._reporter.released)
+        self._children: set[_Child] = set()
+        self._lives, self._releases = Background(), Background()
+        self._is_stopping = False
+        self._has_started = False
+        self._failed_starts = 0
+
+    def _members(self) -> list[Member]:
+        # A process that is stopped by a signal is not making progress, so its lease may lapse.
+        return [
+            Member(child.id, child.process.pid, child.board.running, child.started)
+            for child in self._children
+            if not child.process.is_frozen
+        ]
+
+    async def run(self, processes: int) -> int:
+        config = self._config
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
+        await check_server(self._app, config)
+        log.info(
+            "serving %s on %s, with %d x %d slots",
+            ", ".join(config.queues),
+            self._app._store.address.shown,
+            processes,
+            config.concurrency,
+        )
+        self._keeper.start()
+        for _ in range(processes):
+            self._lives.start(self._live())
+        while self._lives.tasks:
+            await asyncio.wait(self._lives.tasks, timeout=BEAT)
+            for child in self._children:
+                child.kill_if_due()
+        await self._releases.finish(_RELEASE_PATIENCE)
+        await self._keeper.stop()
+        log.info("stopped")
+        return 1 if self._failed_starts and not self._has_started else 0
+
+    def _on_signal(self) -> None:
+        timeout = 0.0 if self._is_stopping else self._config.drain_timeout
+        if not self._is_stopping:
+            log.info(
+                "stopping: running jobs have %g s. Signal again to hand them back now", timeout
+            )
+        self._is_stopping = True
+        for child in self._children:
+            child.drain(timeout)
+
+    async def _live(self, pause: float = 0.0) -> None:
+        """One worker process, from its start to the release of its jobs."""
+        resume_at = time.monotonic() + pause
+        while not self._is_stopping and time.monotonic() < resume_at:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        if self._is_stopping:
+            return
+        try:
+            child = await self._spawn()
+        except OSError as error:
+            self._failed_to_start(f"cannot start a worker process: {error}")
+            return
+        listening = asyncio.create_task(self._listen(child))
+        await child.process.exited.wait()
+        # Its last words may still be on their way.
+        await asyncio.wait([listening], timeout=0.2)
+        listening.cancel()
+        self._children.remove(child)
+        self._bury(child)
+
+    async def _spawn(self) -> _Child:
+        worker_id, batch = random_id(WORKER_ID_WIDTH), largest_batch(self._app)
+        board = Board.create(self._config.concurrency, batch)
+        try:
+            process = await Subprocess.start("drayman.worker.child", fds=[board.fd])
+        except OSError:
+            board.close()
+            raise
+        process.channel.send(Orders(self._location, self._config, worker_id, board.fd, batch))
+        child = _Child(process, worker_id, board)
+        self._children.add(child)
+        if self._is_stopping:
+            child.drain(0)
+        return child
+
+    async def _listen(self, child: _Child) -> None:
+        while status := await child.process.channel.receive(Status):
+            child.said.add(status)
+            if status == "ready":
+                self._has_started, self._failed_starts = True, 0
+                self._keeper.members_changed.set()
+                log.info("worker process %d is ready", child.process.pid)
+            elif status == "retiring":
+                self._lives.start(self._live())
+            elif status == "drained":
+                child.kill_at = time.monotonic() + _LIFESPAN_EXIT
+            else:
+                child.kill_at = min(child.kill_at, time.monotonic() + STOP_GRACE)
+
+    def _bury(self, child: _Child) -> None:
+        ending, overdue = child.process.ending, child.board.overdue()
+        child.board.close()
+        child.process.channel.close()
+        timed_out = [(late.queue, outcome) for late in overdue for outcome in late.outcomes]
+        for late in overdue:
+            for outcome in late.outcomes:
+                tag = JobTag(outcome.id, late.queue, late.name, late.attempt)
+                self._reporter.settled(tag, None, outcome, ran_out=False)
+        rest = (
+            crash_outcome(f"its worker process {ending}")
+            if child.has_crashed
+            else Outcome("returned")
+        )
+        self._releases.start(self._keeper.release(child.id, rest, timed_out))
+        if "ready" not in child.said and not self._is_stopping:
+            self._failed_to_start(f"worker process {child.process.pid} {ending} as it started")
+            return
+        if child.has_crashed and "ready" in child.said:
+            log.error("worker process %d %s", child.process.pid, ending)
+        if not child.said & {"retiring", "drained"}:
+            self._lives.start(self._live())
+
+    def _failed_to_start(self, what: str) -> None:
+        log.error("%s", what)
+        self._failed_starts += 1
+        # What has never worked is a mistake to report. What has worked may well work again.
+        if self._has_started:
+            self._lives.start(self._live(pause=min(0.25 * 2 ** min(self._failed_starts, 6), 10.0)))
+
+
+def supervise(app: App, target: str, config: WorkerConfig, processes: int = 1) -> int:
+    """Run worker processes for the app at `target` until told to stop. Returns an exit status."""
+    module, attribute = split_target(target)
+    location = AppLocation.of(app, module, None, attribute)
+    set_up_logging(config.log_level, config.log_format)
+
+    async def main() -> int:
+        return await _Supervisor(app, location, config).run(processes)
+
+    return run_event_loop(main())
