@@ -1,0 +1,76 @@
+import os
+import uuid
+
+import pytest
+
+from drayman import App
+from rig.leaks import assert_nothing_leaks
+from rig.project import Project
+from rig.proxy import Proxy
+from rig.server import Server
+
+_SETTINGS = ("REDIS_", "DRAYMAN_", "QUEUE_", "HEARTBEAT_", "STALL_", "SCHEDULER_", "DISABLE_")
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(monkeypatch, tmp_path):
+    """No test may find a server, or any setting, that it did not make."""
+    for name in [name for name in os.environ if name.startswith(_SETTINGS)]:
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared by the tests that leave it running. Each has a namespace of its own."""
+    server = Server(tmp_path_factory.mktemp("server"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def start_server(tmp_path_factory):
+    """For a test that stops, fills or reconfigures its server."""
+    servers = []
+
+    def start(*options, durable=False):
+        servers.append(Server(tmp_path_factory.mktemp("server"), *options, durable=durable))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def namespace():
+    return f"test_{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def app(server, namespace):
+    """An app on the shared server. Afterwards, its queues must empty down to nothing."""
+    app = App(server.url, namespace=namespace)
+    yield app
+    assert_nothing_leaks(server.client, app)
+    app.close()
+
+
+@pytest.fixture
+def project(app, server, namespace, tmp_path):
+    """In the same namespace as `app`. Set `project.url` before use for another server."""
+    project = Project(tmp_path, server.url, namespace)
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def proxy(server):
+    proxy = Proxy(server)
+    yield proxy
+    proxy.close()

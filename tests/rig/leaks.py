@@ -1,0 +1,42 @@
+"""Checks that once its jobs are gone, a queue leaves nothing behind."""
+
+from drayman import State
+from drayman.model.claim import Outcome
+from drayman.store.ops import claims, outbox, queues
+
+# Each of these is of a fixed size. The receipts are those of the clean-up itself.
+PERMANENT = {"meta", "totals", "marker", "receipts", "receipt_times"}
+_PAST_EVERY_WINDOW = 40 * 86_400_000_000
+
+
+def key_names(client, app, queue):
+    prefix = app._store.keys.key(queue, "")
+    return {key.decode().removeprefix(prefix) for key in client.scan_iter(f"{prefix}*", count=1000)}
+
+
+def empty_queue(client, app, queue):
+    """End and delete every job by the product's own means, and let every window lapse."""
+    store = app._store
+    for schedule in queue.schedules():
+        if not schedule.declared:
+            queue.unschedule(schedule.name)
+    for worker in client.zrange(store.keys.key(queue.name, "leases"), 0, -1):
+        store.run(claims.release(queue.name, worker.decode(), (), Outcome("returned")))
+    for state in (State.BLOCKED, State.DELAYED, State.WAITING):
+        while jobs := queue.jobs(state, limit=200):
+            assert sum(queue.job(job.id).cancel() for job in jobs), f"cannot cancel {jobs[0]}"
+    queue.cleanup(max_count=0)
+    # The workers are gone, so no one vouches for their schedules any more.
+    declarations = store.keys.key(queue.name, "declarations")
+    client.zunionstore(declarations, {declarations: 0})
+    store.run(queues.skip_ahead(queue.name, _PAST_EVERY_WINDOW))
+    store.run(claims.tidy(queue.name))
+    store.run(outbox.relay([queue.name]))
+
+
+def assert_nothing_leaks(client, app):
+    # Twice, because emptying one queue may fail or release jobs in another.
+    for queue in app.queues() * 2:
+        empty_queue(client, app, queue)
+    for queue in app.queues():
+        assert key_names(client, app, queue.name) - PERMANENT == set(), f"left in {queue.name}"

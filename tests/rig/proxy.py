@@ -1,0 +1,100 @@
+"""A loopback relay in front of a test's server, which can lose replies, go silent, or be cut."""
+
+import contextlib
+import socket
+import threading
+
+from drayman.store.scripts import load_script
+
+
+class Proxy:
+    def __init__(self, server):
+        self._target = ("127.0.0.1", server.port)
+        self._listener = socket.create_server(("127.0.0.1", 0), backlog=512)
+        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
+        self._lock = threading.Lock()
+        self._sockets = set()
+        self._is_cut = self._is_silent = False
+        self._drop = None
+        self.dropped = 0
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def drop_reply(self, script, when=lambda request, reply: True, before_closing=lambda: None):
+        """Let the next matching call of `script` run, then close its connection with no reply."""
+        self._drop = load_script(script).sha.encode(), when, before_closing
+
+    def cut(self):
+        """Close every connection, and each new one, until `restore`."""
+        self._is_cut = True
+        self._close_all()
+
+    def go_silent(self):
+        """Keep connections open and accept new ones, but pass nothing on, until `restore`."""
+        self._is_silent = True
+
+    def restore(self):
+        if self._is_silent:
+            self._close_all()
+        self._is_cut = self._is_silent = False
+
+    def close(self):
+        _close(self._listener)
+        self.cut()
+
+    def _close_all(self):
+        with self._lock:
+            sockets, self._sockets = self._sockets, set()
+        _close(*sockets)
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                self._connect(self._listener.accept()[0])
+
+    def _connect(self, client):
+        try:
+            upstream = socket.create_connection(self._target)
+        except OSError:
+            return _close(client)
+        with self._lock:
+            if self._is_cut:
+                return _close(client, upstream)
+            self._sockets |= {client, upstream}
+        last_request = bytearray()
+        for ends in ((client, upstream, False), (upstream, client, True)):
+            ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=self._pump, args=(*ends, last_request), daemon=True).start()
+        return None
+
+    def _pump(self, source, sink, is_reply, last_request):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                if self._is_silent:
+                    continue
+                if not is_reply:
+                    last_request += data
+                elif self._should_drop(bytes(last_request), data):
+                    break
+                else:
+                    last_request.clear()
+                sink.sendall(data)
+        _close(source, sink)
+
+    def _should_drop(self, request, reply):
+        with self._lock:
+            if not self._drop or reply.startswith(b"-"):
+                return False
+            sha, when, before_closing = self._drop
+            if sha not in request or not when(request, reply):
+                return False
+            self._drop = None
+        before_closing()
+        self.dropped += 1
+        return True
+
+
+def _close(*sockets):
+    for each in sockets:
+        with contextlib.suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+        each.close()
