@@ -1,0 +1,116 @@
+"""What every benchmark stands on: one server, worker processes, and a way to report."""
+
+import contextlib
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import redis
+
+from benchmarks.tasks import app
+from drayman.managed_server import ManagedServer
+
+ROOT = Path(__file__).parent.parent
+# A benchmark measures the defaults, whatever this shell has set.
+_SETTINGS = ("REDIS_", "DRAYMAN_", "QUEUE_", "HEARTBEAT_", "STALL_", "SCHEDULER_", "DISABLE_")
+
+Process = subprocess.Popen[str]
+
+
+class Bench:
+    def __init__(self, url: str, rounds: int, scale: float) -> None:
+        self.url = url
+        self.client: Any = redis.Redis.from_url(url)
+        self.rounds = rounds
+        self._scale = scale
+        self._processes: list[Process] = []
+        self.missed: list[str] = []
+
+    def scaled(self, count: int) -> int:
+        return max(1, round(count * self._scale))
+
+    def reset(self) -> None:
+        for process in self._processes:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+        self._processes.clear()
+        self.client.flushall()
+
+    def start(self, *command: object) -> Process:
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=ROOT, stdout=subprocess.PIPE, text=True, process_group=0
+        )
+        self._processes.append(process)
+        return process
+
+    def start_workers(self, count: int, concurrency: int) -> list[Process]:
+        """Returns when each has registered."""
+        before = len(app.workers())
+        command = [sys.executable, "-m", "drayman", "worker", "benchmarks.tasks:app"]
+        flags = ["--concurrency", concurrency, "--log-level", "error"]
+        workers = [self.start(*command, *flags) for _ in range(count)]
+        wait_until(lambda: len(app.workers()) == before + count)
+        return workers
+
+    def server_cpu(self) -> float:
+        info = self.client.info("cpu")
+        return float(info["used_cpu_sys"] + info["used_cpu_user"])
+
+    def server_memory(self) -> int:
+        return int(self.client.info("memory")["used_memory"])
+
+    def judge(self, target: str, figure: str, is_met: bool) -> None:
+        print(f"  {'met   ' if is_met else 'MISSED'} {target}: {figure}")
+        if not is_met:
+            self.missed.append(target)
+
+
+@contextlib.contextmanager
+def open_bench(rounds: int, scale: float) -> Iterator[Bench]:
+    for name in [name for name in os.environ if name.startswith(_SETTINGS)]:
+        del os.environ[name]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ManagedServer(Path(folder), durable=False) as server,
+    ):
+        os.environ["REDIS_URL"] = server.url
+        bench = Bench(server.url, rounds, scale)
+        try:
+            yield bench
+        finally:
+            bench.reset()
+
+
+def wait_until(condition: Callable[[], object], timeout: float = 300) -> None:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            raise SystemExit("the benchmark is stuck")
+        time.sleep(0.02)
+
+
+def read_line(process: Process) -> list[str]:
+    assert process.stdout
+    if words := process.stdout.readline().split():
+        return words
+    raise SystemExit(f"{process.args!r} ended too soon")
+
+
+def check_runs(worker: Process, expected: int) -> None:
+    """Stop a worker, and check its own count of handler calls."""
+    worker.terminate()
+    if (said := read_line(worker)) != ["ran", str(expected)]:
+        raise SystemExit(f"{expected} jobs should have run, but the worker says: {' '.join(said)}")
+    worker.wait()
+
+
+def spread(values: Sequence[float], form: str = ",.0f") -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
