@@ -2,6 +2,10 @@
 
 A file's `-- Uses:` line names the files in lua/lib that go before it. Each `key.name` in the
 result becomes a declared key, so no script can reach a key that the server was not told about.
+
+Lua builds every function of a script anew on each call. So a library that ends by returning a
+table is a module, named after its file and built only when it is first used. That is how a feature
+costs nothing to the jobs that do not use it.
 """
 
 import re
@@ -11,6 +15,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 _USES = re.compile(r"^-- Uses: (.+)$", re.MULTILINE)
+_EXPORTS = re.compile(r"^return \{", re.MULTILINE)
 _KEY = re.compile(r"\bkey\.([a-z_]+)")
 
 
@@ -30,6 +35,8 @@ def _gather_libraries(text: str, found: dict[str, str]) -> dict[str, str]:
             if name not in found:
                 library = _read(f"lib/{name}")
                 _gather_libraries(library, found)
+                if _EXPORTS.search(library):
+                    library = f"local {name} = on_first_use(function()\n{library}end)\n"
                 found[name] = library
     return found
 

@@ -6,7 +6,7 @@
 
 return once(function()
   for _, edge in ipairs(args.edges) do
-    attach(edge[1], edge[2])
+    outbox.attach(edge[1], edge[2])
   end
   return has_news()
 end)

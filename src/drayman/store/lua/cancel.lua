@@ -2,7 +2,7 @@
 -- Cancel a job. A running one ends at once too, but keeps its slot until its handler has stopped.
 -- Takes:   id
 -- Returns: {verdict, has_news}. The verdict is 'done', 'refused' if it had ended, or 'missing'.
--- Uses: receipts, settle
+-- Uses: receipts, setbacks
 
 return once(function()
   local job = load_job(args.id)
@@ -12,10 +12,10 @@ return once(function()
     return { 'refused', 0 }
   elseif job.state == 'active' then
     defer('HSET', key.stopping, job.token .. job.id, job.notes.group or '')
-    add_history(job, 'cancelled')
+    setbacks.add_history(job, 'cancelled')
     publish('cancels', { job.token .. job.id })
   else
-    withdraw(job)
+    lines.withdraw(job)
   end
   finish(job, 'cancelled')
   return { 'done', has_news() }

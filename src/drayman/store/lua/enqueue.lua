@@ -7,8 +7,12 @@
 return once(function()
   local duplicates, new = find_duplicates(args.entries)
   local adding = new + args.to_come
-  if meta.max_backlog and adding > 0 and backlog() + adding > meta.max_backlog then
-    return { 'full', backlog(), meta.max_backlog }
+  -- A flow is let in whole, before its last stage is stored. Its earlier stages must then follow.
+  local extras = args.entries[1] and args.entries[1][4]
+  local is_let_in = extras and extras.dependent
+  local limit = not is_let_in and meta.max_backlog
+  if limit and adding > 0 and backlog() + adding > limit then
+    return { 'full', backlog(), limit }
   end
   local report = admit(args.entries, duplicates)
   return { 'stored', report, #report > 0 and has_news() or 0 }

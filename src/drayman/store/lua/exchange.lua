@@ -20,7 +20,11 @@ local function store_progress()
   end
 end
 
-local verdicts, jobs, promoting = last_reply, {}, false
+local function is_due(target)
+  return (lowest_score(target) or math.huge) <= now
+end
+
+local verdicts, jobs, is_behind = last_reply, {}, false
 -- With no receipt at all, this may be a resend after an outage so long that the receipt lapsed.
 if is_resend or not last_request then
   jobs = claimed_under(args.token)
@@ -31,10 +35,13 @@ if not is_resend then
   if #args.outcomes > 0 then
     enforce_count()
   end
-  promoting = promote_due()
-  rouse_groups()
-  -- A due job that is not yet promoted may outrank every waiting one.
-  if #jobs == 0 and args.want > 0 and not promoting then
+  is_behind = is_due(key.expiring) and fail_overdue(key.expiring, 'expired')
+    or is_due(key.delayed) and lines.promote_due()
+  if is_due(key.resting) then
+    groups.rouse()
+  end
+  -- Until those catch up, the first job in line may have expired, or be outranked by a due one.
+  if #jobs == 0 and args.want > 0 and not is_behind then
     jobs = claim(args.token, args.want, args.lease)
   end
   write_receipt(verdicts)
@@ -53,6 +60,7 @@ end
 -- This worker is told the time of the next change, so others are woken only for work.
 local more, next_change = outlook()
 local _, throttled_until = worker_room(string.sub(args.token, 1, WORKER_WIDTH))
+more = more or is_behind
 must_wake = more
 if not more and args.want > 0 then
   call('DEL', key.marker)

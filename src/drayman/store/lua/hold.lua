@@ -10,9 +10,9 @@ return once(function()
     set_meta('held', not lifts and math.max(meta.held or 0, now + args.duration) or nil)
     wake_a_worker()
   elseif lifts then
-    open_group(args.group).held = false
+    groups.open(args.group).held = false
   else
-    hold_group(args.group, now + args.duration)
+    groups.hold(args.group, now + args.duration)
   end
   return 1
 end)

@@ -6,9 +6,11 @@
 --          crash: the outcome to give a recovered job
 -- Returns: {recovered, wait, has_news}. wait is how long until there is more to do, or -1.
 --          Every part is safe to repeat.
--- Uses: receipts, settle, prune, room, idempotency, schedules
+-- Uses: receipts, leases, prune, room, idempotency, schedules
 
 local RETIRE_AFTER = 7 * 24 * 3600 * 1000000
+local UNLINKED = 'its flow was not fully submitted: the producer stopped partway. '
+  .. 'Discard it and submit the flow again'
 local recovered = {}
 
 if not meta.format then
@@ -47,15 +49,15 @@ end
 -- Each chore says whether it has more to do. One full share is enough for one call.
 local unfinished = recover()
   or fail_overdue(key.expiring, 'expired')
-  or fail_overdue(key.unlinked, 'its flow was not fully submitted: the producer stopped partway')
-  or promote_due()
-  or rouse_groups()
+  or fail_overdue(key.unlinked, UNLINKED)
+  or lines.promote_due()
+  or groups.rouse()
   or enforce_count()
   or enforce_age(key.completed)
   or enforce_age(key.cancelled)
   or sweep_litter()
-  or sweep_starts()
-  or sweep_idempotency()
+  or rates.sweep()
+  or idempotency.sweep()
   or sweep_receipts()
   or retire_schedules()
   or sweep_minutes()

@@ -6,18 +6,26 @@
 --          from, or -1 at the end.
 -- Uses: view, groups
 
-local ID_STARTS_AT = { waiting = TICKET_WIDTH + 1, delayed = TICKET_WIDTH + 1, active = TOKEN_WIDTH + 1 }
-local LINES = { waiting = key.waiting, delayed = key.delayed, blocked = key.blocked, active = key.active }
+local ID_STARTS_AT = {
+  waiting = TICKET_WIDTH + 1, delayed = TICKET_WIDTH + 1, active = TOKEN_WIDTH + 1,
+}
+local LINES = {
+  waiting = key.waiting, delayed = key.delayed, blocked = key.blocked, active = key.active,
+}
 
 local state, last = args.state, args.start + args.count - 1
-local ids = call(ENDED[state] and 'ZREVRANGE' or 'ZRANGE', ENDED[state] or LINES[state], args.start, last)
+local ids = ENDED[state] and call('ZREVRANGE', ENDED[state], args.start, last)
+  or call('ZRANGE', LINES[state], args.start, last)
+local tokens = {}
 for i, entry in ipairs(ids) do
+  tokens[i] = string.sub(entry, 1, TOKEN_WIDTH)
   ids[i] = string.sub(entry, ID_STARTS_AT[state] or 1)
 end
 if state == 'waiting' and #ids < args.count then
   local before = call('ZCARD', key.waiting)
-  for _, entry in ipairs(call('ZRANGE', key.grouped, math.max(0, args.start - before), last - before)) do
-    ids[#ids + 1] = string.sub(entry, 4 + tonumber(string.sub(entry, 1, 3), 16) + RANK_WIDTH)
+  local entries = call('ZRANGE', key.grouped, math.max(0, args.start - before), last - before)
+  for _, entry in ipairs(entries) do
+    ids[#ids + 1] = string.sub(entry, 4 + tonumber(string.sub(entry, 1, 3), 16) + groups.RANK_WIDTH)
   end
 end
 
@@ -25,7 +33,7 @@ local descriptions, bytes = {}, 0
 for i, id in ipairs(ids) do
   local job = load_listed(id)
   -- A cancelled job stays among the claims until its handler stops.
-  if state ~= 'active' or job.state == 'active' then
+  if state ~= 'active' or is_current(job, tokens[i]) then
     local description = describe(job)
     descriptions[#descriptions + 1] = description
     bytes = bytes + #description[2] + #description[3] + #description[4]

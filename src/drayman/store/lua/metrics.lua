@@ -14,7 +14,8 @@ local function oldest_ticket()
     if #head == 0 then
       break
     end
-    oldest, above = earliest(oldest, tonumber(string.sub(head[1], 1, TICKET_WIDTH), 16)), '(' .. head[2]
+    oldest = earliest(oldest, tonumber(string.sub(head[1], 1, TICKET_WIDTH), 16))
+    above = '(' .. head[2]
   end
   return oldest
 end

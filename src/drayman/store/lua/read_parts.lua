@@ -11,7 +11,8 @@ local entries, bytes = {}, 0
 -- Any entry may be a megabyte, so they are fetched a few at a time.
 while args.start + #entries < total and #entries < 2 * BATCH and bytes < 4000000 do
   local at = args.start + #entries
-  for _, entry in ipairs(call('ZRANGE', key.parts, first + at, first + math.min(at + 10, total) - 1)) do
+  local few = call('ZRANGE', key.parts, first + at, first + math.min(at + 10, total) - 1)
+  for _, entry in ipairs(few) do
     entries[#entries + 1] = string.sub(entry, #prefix + 1)
     bytes = bytes + #entry
   end

@@ -6,7 +6,7 @@
 
 local page = call('HSCAN', key.groups, args.cursor, 'COUNT', BATCH / 2)
 for i = 1, #page[2], 2 do
-  open_group(page[2][i])
+  groups.open(page[2][i])
 end
 commit()
 return page[1]

@@ -6,7 +6,8 @@
 -- Uses: queue
 
 local function untold(birth, version, limit)
-  return call('ZRANGEBYLEX', key.dependents, '[' .. birth, '(' .. birth .. version, 'LIMIT', 0, limit)
+  local from, to = '[' .. birth, '(' .. birth .. version
+  return call('ZRANGEBYLEX', key.dependents, from, to, 'LIMIT', 0, limit)
 end
 
 for _, delivery in ipairs(args.delivered) do

@@ -24,7 +24,7 @@ local function find_duplicates(entries)
   for i, record in ipairs(get_each(key.jobs, ids)) do
     local id, extras = ids[i], entries[i][4] or NO_NOTES
     local name, unique = extras.idempotency_key, extras.unique
-    local first = name and (by_key[name] or idempotent_job(name))
+    local first = name and (by_key[name] or idempotency.job_of(name))
     local owner = unique and (by_unique[unique] or unique_owner(unique))
     if first then
       duplicates[i] = { 'idempotent', first }
@@ -62,7 +62,7 @@ local function store_with_extras(job, extras)
     note(job, 'birth', job.ticket)
   end
   if extras.dependent then
-    add_dependent(job, extras.dependent)
+    outbox.add_dependent(job, extras.dependent)
   end
   if extras.needs then
     note(job, 'has_parts', true)
@@ -72,9 +72,9 @@ local function store_with_extras(job, extras)
     })
     -- If the producer dies before it has linked every prerequisite, the job fails at this time.
     defer('ZADD', key.unlinked, now + extras.link_within, job.id)
-    block(job)
+    lines.block(job)
   else
-    line_up_at(job, due)
+    lines.line_up_at(job, due)
   end
 end
 
@@ -85,7 +85,7 @@ local function store(entry)
   if extras then
     store_with_extras(job, extras)
   else
-    defer('ZADD', key.waiting, 0 - job.priority, ticket .. id)
+    defer('ZADD', key.waiting, score_of(job.priority), ticket .. id)
     wake_a_worker()
   end
   announce('added', job)
@@ -101,8 +101,8 @@ local function debounce(id, entry)
   defer('HSET', key.jobs, id, (first_ticket(record) or job.ticket) .. name .. options .. data)
   if job.state ~= 'blocked' then
     note(job, 'latest', job.notes.latest or now + extras.max_wait)
-    withdraw(job)
-    line_up_at(job, math.min(now + extras.debounce, job.notes.latest))
+    lines.withdraw(job)
+    lines.line_up_at(job, math.min(now + extras.debounce, job.notes.latest))
   end
 end
 
@@ -119,7 +119,7 @@ local function admit(entries, duplicates)
         debounce(id, entry)
       end
       if extras.dependent then
-        attach(id, extras.dependent)
+        outbox.attach(id, extras.dependent)
       end
       job = extras.needs and load_job(id)
     else
@@ -127,16 +127,16 @@ local function admit(entries, duplicates)
     end
     if extras.idempotency_key and why ~= 'idempotent' then
       any_key = true
-      remember_idempotent(extras.idempotency_key, id)
+      idempotency.remember(extras.idempotency_key, id)
     end
     if duplicate or extras.needs then
-      local needs = job and job.notes.needs
+      local needs = job and job.state == 'blocked' and job.notes.needs
       local is_open = needs and needs.unlinked > 0 and needs.count == extras.needs
       report[#report + 1] = { i, why, id, is_open and job.notes.birth or '' }
     end
   end
   if any_key then
-    sweep_idempotency()
+    idempotency.sweep()
   end
   return report
 end

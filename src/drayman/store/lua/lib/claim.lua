@@ -1,46 +1,38 @@
 -- Starts jobs under a token, within every limit, and writes the lease that covers them.
--- Uses: finish, pick, room
+-- Uses: finish, pick, turns, room
 
--- Does what a job's notes ask for as it starts. Returns false if it must not.
+-- Does what a job's notes ask for as it starts.
 local function prepare_start(job)
   local notes = job.notes
   if notes.expires then
-    if notes.expires <= now then
-      finish(job, 'failed', 'expired')
-      return false
-    end
     defer('ZREM', key.expiring, job.id)
   end
   free_unique_key(job)
   notes.progress = nil
   if notes.group and meta.group_ordered then
-    notes.holds, open_group(notes.group).holder = true, job.id
+    notes.holds, groups.open(notes.group).holder = true, job.id
   end
-  return true
 end
 
 local function start_picks(picks, token)
-  local ids, started, any_expired = {}, {}, false
+  local ids, started = {}, {}
   for i, job in ipairs(picks) do
     ids[i] = job.id
   end
   for i, packed in ipairs(get_each(key.states, ids)) do
     local job = decode(ids[i], packed) or picks[i]
-    if job.state == 'waiting' and (job.notes == NO_NOTES or prepare_start(job)) then
+    if job.state == 'waiting' then
+      if job.notes ~= NO_NOTES then
+        prepare_start(job)
+      end
       job.state, job.attempts, job.token, job.started = 'active', job.attempts + 1, token, now
       save(job)
       defer('ZADD', key.active, '0', token .. job.id)
       announce('active', job)
       started[#started + 1] = job
-    else
-      any_expired = true
-      if picks[i].notes.group then
-        free_group_slot(picks[i].notes.group)
-      end
+    elseif picks[i].notes.group then
+      groups.free_slot(picks[i].notes.group)
     end
-  end
-  if any_expired then
-    fail_overdue(key.expiring, 'expired')
   end
   return started
 end
@@ -48,7 +40,7 @@ end
 -- Returns how many jobs this worker's own rate limit lets it start and, if none, when.
 local function worker_room(worker)
   if meta.worker_rate_count then
-    return rate_room('w' .. worker, meta.worker_rate_count, meta.worker_rate_window)
+    return rates.room('w' .. worker, meta.worker_rate_count, meta.worker_rate_window)
   end
   return math.huge
 end
@@ -59,17 +51,24 @@ local function claim(token, want, lease)
   if goal <= 0 then
     return {}
   end
-  local started = start_picks(pick(goal), token)
+  local picks = {}
+  place_changed_groups()
+  if call('EXISTS', key.turns) == 1 then
+    turns.pick(picks, goal)
+  else
+    pick_ungrouped(picks, goal)
+  end
+  local started = start_picks(picks, token)
   if #started > 0 then
-    call('ZADD', key.leases, now + lease, worker)
+    call('ZADD', key.leases, digits(now + lease), worker)
     if meta.rate_count then
-      log_starts('q', #started, meta.rate_window)
+      rates.log('q', #started, meta.rate_window)
     end
     if meta.worker_rate_count then
-      log_starts('w' .. worker, #started, meta.worker_rate_window)
+      rates.log('w' .. worker, #started, meta.worker_rate_window)
     end
     if meta.rate_count or meta.worker_rate_count or meta.group_rate_count then
-      sweep_starts()
+      rates.sweep()
     end
   end
   return started

@@ -2,7 +2,16 @@
 -- Uses: lines, stats, outbox
 
 local ENDED = { completed = key.completed, failed = key.failed, cancelled = key.cancelled }
-local now_text = digits(now)
+
+local function free_unique_key(job)
+  local unique = job.notes.unique
+  if unique then
+    if call('HGET', key.unique, unique) == job.id then
+      defer('HDEL', key.unique, unique)
+    end
+    job.notes.unique, job.notes.latest = nil, nil
+  end
+end
 
 local function finish(job, state, reason)
   job.state = state
@@ -18,12 +27,14 @@ local function finish(job, state, reason)
     end
     if notes.holds then
       notes.holds = nil
-      local group = open_group(notes.group)
+      local group = groups.open(notes.group)
       if group.holder == job.id then
         group.holder = false
       end
     end
-    tell_dependents(job, state)
+    if notes.told then
+      outbox.tell(job, state)
+    end
     tell_waiters(job)
   end
   save(job)
@@ -44,7 +55,7 @@ local function fail_overdue(deadlines, reason)
   for _, id in ipairs(ids) do
     local job = load_job(id)
     if job and job.state ~= 'active' and not HAS_ENDED[job.state] then
-      withdraw(job)
+      lines.withdraw(job)
       finish(job, 'failed', reason)
     end
   end

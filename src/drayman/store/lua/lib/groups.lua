@@ -20,25 +20,24 @@ local function ticket_in(rank)
   return string.sub(rank, 10, RANK_WIDTH)
 end
 
-local groups, changed_groups = {}, {}
+local loaded, changed_groups = {}, {}
 
 local function decode_group(name, packed)
-  local group = {
-    name = name, running = 0, head = false, turn = false, turn_priority = false,
-    holder = false, held = false, rests = false,
-  }
+  local running, head, turn, turn_priority, holder, held, rests =
+    0, false, false, false, false, false, false
   if packed then
-    group.running, group.head, group.turn, group.turn_priority, group.holder, group.held,
-      group.rests = cmsgpack.unpack(packed)
+    running, head, turn, turn_priority, holder, held, rests = cmsgpack.unpack(packed)
   end
-  group.saved_head = group.head
-  groups[name] = group
-  return group
+  loaded[name] = {
+    name = name, running = running, head = head, turn = turn, turn_priority = turn_priority,
+    holder = holder, held = held, rests = rests, saved_head = head, changed = false,
+  }
+  return loaded[name]
 end
 
 local function preload_groups(names)
   for i, packed in ipairs(get_each(key.groups, names)) do
-    if not groups[names[i]] then
+    if not loaded[names[i]] then
       decode_group(names[i], packed)
     end
   end
@@ -46,7 +45,7 @@ end
 
 -- Returns the group, to be changed: it is put in its right place before the script ends.
 local function open_group(name)
-  local group = groups[name] or decode_group(name, call('HGET', key.groups, name))
+  local group = loaded[name] or decode_group(name, call('HGET', key.groups, name))
   if not group.changed then
     group.changed = true
     changed_groups[#changed_groups + 1] = group
@@ -56,7 +55,7 @@ end
 
 local function first_in_group(name, count)
   local from, to = starting_with(prefix_of(name))
-  return call('ZRANGEBYLEX', key.grouped, from, to, 'LIMIT', 0, count)
+  return call('ZRANGEBYLEX', key.grouped, from, to, 'LIMIT', '0', digits(count))
 end
 
 local function rank_in(entry, name)
@@ -105,7 +104,7 @@ local function group_room(group)
     return 0
   end
   if meta.group_rate_count then
-    local allowed, at = rate_room('g' .. group.name, meta.group_rate_count, meta.group_rate_window)
+    local allowed, at = rates.room('g' .. group.name, meta.group_rate_count, meta.group_rate_window)
     return math.min(room, allowed), at
   end
   return room
@@ -123,10 +122,13 @@ local function place_group(group)
   if room == 0 then
     end_turn(group)
     group.turn_priority = false
-  elseif not group.turn or group.turn_priority ~= priority_in(group.head) then
-    group.turn, group.turn_priority = group.turn or hex(next_ticket()), priority_in(group.head)
-    defer('ZADD', key.turns, 0 - group.turn_priority, group.turn .. group.name)
-    wake_a_worker()
+  elseif not group.turn or group.head ~= group.saved_head then
+    local priority = priority_in(group.head)
+    if not group.turn or priority ~= group.turn_priority then
+      group.turn, group.turn_priority = group.turn or hex(next_ticket()), priority
+      defer('ZADD', key.turns, score_of(priority), group.turn .. group.name)
+      wake_a_worker()
+    end
   end
   if rests_until and rests_until ~= group.rests then
     defer('ZADD', key.resting, rests_until, group.name)
@@ -137,7 +139,7 @@ local function place_group(group)
   group.rests = rests_until or false
   if group.head ~= group.saved_head then
     if group.head then
-      defer('ZADD', key.group_heads, tonumber(ticket_in(group.head), 16), group.name)
+      defer('ZADD', key.group_heads, digits(tonumber(ticket_in(group.head), 16)), group.name)
     else
       defer('ZREM', key.group_heads, group.name)
     end
@@ -169,3 +171,10 @@ local function rouse_groups()
 end
 
 closers[#closers + 1] = place_groups
+
+return {
+  RANK_WIDTH = RANK_WIDTH, rank_in = rank_in, priority_in = priority_in, ticket_in = ticket_in,
+  preload = preload_groups, open = open_group, first_in = first_in_group, join = join_group,
+  leave = leave_group, free_slot = free_group_slot, hold = hold_group, room = group_room,
+  end_turn = end_turn, place = place_groups, rouse = rouse_groups,
+}

@@ -21,3 +21,7 @@ local function sweep_idempotency()
   end
   return #names == BATCH
 end
+
+return {
+  job_of = idempotent_job, remember = remember_idempotent, sweep = sweep_idempotency,
+}

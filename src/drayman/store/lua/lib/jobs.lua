@@ -15,12 +15,18 @@ local function new_job(id, priority, ticket)
   }
 end
 
+-- Sorted sets give their lowest score first.
+local function score_of(priority)
+  return priority == 0 and '0' or digits(-priority)
+end
+
 -- A damaged state reads as none, so that it cannot stop the jobs around it.
 local function decode(id, packed)
   if not packed then
     return nil
   end
-  local ok, state, priority, ticket, attempts, token, started, notes = pcall(cmsgpack.unpack, packed)
+  local ok, state, priority, ticket, attempts, token, started, notes =
+    pcall(cmsgpack.unpack, packed)
   if ok and HAS_ENDED[state] ~= nil and type(priority) == 'number' and type(ticket) == 'string'
       and type(attempts) == 'number' and started ~= nil then
     return {
@@ -36,7 +42,8 @@ local function save(job)
     packed = cmsgpack.pack(
       job.state, job.priority, job.ticket, job.attempts, job.token, job.started, job.notes)
   else
-    packed = cmsgpack.pack(job.state, job.priority, job.ticket, job.attempts, job.token, job.started)
+    packed = cmsgpack.pack(
+      job.state, job.priority, job.ticket, job.attempts, job.token, job.started)
   end
   defer('HSET', key.states, job.id, packed)
 end

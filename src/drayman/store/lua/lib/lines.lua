@@ -5,9 +5,9 @@
 local function line_up(job)
   job.state = 'waiting'
   if job.notes.group then
-    join_group(job)
+    groups.join(job)
   else
-    defer('ZADD', key.waiting, 0 - job.priority, job.ticket .. job.id)
+    defer('ZADD', key.waiting, score_of(job.priority), job.ticket .. job.id)
     wake_a_worker()
   end
   save(job)
@@ -47,7 +47,7 @@ local function withdraw(job)
     defer('ZREM', key.blocked, job.id)
     defer('ZREM', key.unlinked, job.id)
   elseif job.notes.group then
-    leave_group(job)
+    groups.leave(job)
   else
     defer('ZREM', key.waiting, job.ticket .. job.id)
   end
@@ -77,12 +77,7 @@ local function promote_due()
   return #ids == BATCH
 end
 
-local function free_unique_key(job)
-  local unique = job.notes.unique
-  if unique then
-    if call('HGET', key.unique, unique) == job.id then
-      defer('HDEL', key.unique, unique)
-    end
-    job.notes.unique, job.notes.latest = nil, nil
-  end
-end
+return {
+  line_up = line_up, delay_until = delay_until, line_up_at = line_up_at, block = block,
+  withdraw = withdraw, promote_due = promote_due,
+}

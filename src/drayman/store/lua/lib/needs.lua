@@ -10,13 +10,13 @@ end
 local function reconsider(job, cause)
   local needs = job.notes.needs
   if is_stranded(needs) then
-    withdraw(job)
+    lines.withdraw(job)
     needs.stranded = true
     finish(job, 'failed', cause)
   elseif needs.completed + needs.broken == needs.count then
-    withdraw(job)
+    lines.withdraw(job)
     job.notes.needs, job.ticket = nil, hex(next_ticket())
-    line_up_at(job, needs.due)
+    lines.line_up_at(job, needs.due)
   else
     save(job)
   end
@@ -33,14 +33,16 @@ local function revive(job)
     note(job, name, nil)
   end
   job.attempts, job.ticket = 0, hex(next_ticket())
-  tell_dependents(job, 'pending')
+  if job.notes.told then
+    outbox.tell(job, 'pending')
+  end
   announce('replayed', job)
   if needs then
     needs.stranded = nil
-    block(job)
+    lines.block(job)
     reconsider(job)
   else
-    line_up(job)
+    lines.line_up(job)
   end
   return true
 end

@@ -5,7 +5,7 @@
 
 local function post(birth, news)
   defer('HSET', key.news, birth, cmsgpack.pack(news))
-  defer('ZADD', key.outbox, now, birth)
+  defer('ZADD', key.outbox, now_text, birth)
 end
 
 local function repeat_news(job, state)
@@ -15,11 +15,10 @@ local function repeat_news(job, state)
   })
 end
 
+-- Only for a job that has been given a dependent, as its `told` note shows.
 local function tell_dependents(job, state)
-  if job.notes.told then
-    job.notes.told = hex(next_ticket())
-    repeat_news(job, state)
-  end
+  job.notes.told = hex(next_ticket())
+  repeat_news(job, state)
 end
 
 -- The caller saves the job.
@@ -43,6 +42,6 @@ local function attach(id, address)
   end
 end
 
-local function has_news()
-  return call('EXISTS', key.outbox)
-end
+return {
+  tell = tell_dependents, add_dependent = add_dependent, attach = attach,
+}

@@ -3,7 +3,8 @@
 
 local KEEP_FOR, KEEP_COUNT = 24 * 3600 * 1000000, 100000
 
--- A job may have any number of inputs and steps, so they go bit by bit. Returns whether more remain.
+-- A job may have any number of inputs and steps, so they go bit by bit.
+-- Returns whether more remain.
 local function sweep_litter()
   local budget = 4 * BATCH
   local births = call('SRANDMEMBER', key.litter, BATCH)
@@ -36,8 +37,8 @@ local function delete_jobs(ids)
       if job and job.notes.has_parts then
         defer('SADD', key.litter, job.notes.birth)
       end
-      if job and job.state == 'failed' then
-        tell_dependents(job, 'deleted')
+      if job and job.state == 'failed' and job.notes.told then
+        outbox.tell(job, 'deleted')
       end
     end
     sweep_litter()

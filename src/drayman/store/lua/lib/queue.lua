@@ -21,10 +21,11 @@ if (meta.format or FORMAT) > FORMAT then
   return redis.error_reply('FORMAT ' .. meta.format)
 end
 
-local now
+local now, now_text
 do
   local time = redis.call('TIME')
   now = time[1] * 1000000 + time[2] + (meta.skipped or 0)
+  now_text = string.format('%d', now)
 end
 
 -- Fixed width, so that text order is number order.
@@ -32,9 +33,9 @@ local function hex(number)
   return string.format('%013x', number)
 end
 
--- `..` and tostring keep only 14 digits.
+-- `..` and tostring keep only 14 digits, and redis.call formats a number slowly.
 local function digits(number)
-  return string.format('%.0f', number)
+  return string.format('%d', number)
 end
 
 -- The length comes first, so that no text's prefix is the start of another's.
@@ -83,18 +84,18 @@ end
 local function set_meta(field, value)
   meta[field] = value
   if value then
-    defer('HSET', key.meta, field, value)
+    defer('HSET', key.meta, field, digits(value))
   else
     defer('HDEL', key.meta, field)
   end
 end
 
 local function lowest_score(target)
-  return tonumber(call('ZRANGE', target, 0, 0, 'WITHSCORES')[2])
+  return tonumber(call('ZRANGE', target, '0', '0', 'WITHSCORES')[2])
 end
 
 local function scored_up_to(target, score)
-  return call('ZRANGEBYSCORE', target, '-inf', score, 'LIMIT', 0, BATCH)
+  return call('ZRANGEBYSCORE', target, '-inf', digits(score), 'LIMIT', '0', digits(BATCH))
 end
 
 local function earliest(first, second)
@@ -104,12 +105,35 @@ local function earliest(first, second)
   return first or second
 end
 
+-- Whether the outbox holds news for a client to carry to dependents.
+local function has_news()
+  return call('EXISTS', key.outbox)
+end
+
 local last_ticket
 
 -- A clock that never repeats or runs back: both a place in line and a time of arrival.
 local function next_ticket()
   last_ticket = math.max((last_ticket or meta.ticket or 0) + 1, now)
   return last_ticket
+end
+
+local UNBUILT = {
+  __index = function(module, name)
+    for export, value in pairs(setmetatable(module, nil).build()) do
+      module[export] = value
+    end
+    module.build = nil
+    return module[name]
+  end,
+}
+
+local function on_first_use(build)
+  return setmetatable({ build = build }, UNBUILT)
+end
+
+local function is_built(module)
+  return not rawget(module, 'build')
 end
 
 -- Libraries add what they must do last. Later ones run first, since they use earlier ones.

@@ -30,3 +30,7 @@ local function sweep_starts()
   end
   return #entries == BATCH
 end
+
+return {
+  room = rate_room, log = log_starts, sweep = sweep_starts,
+}

@@ -32,7 +32,7 @@ local function write_receipt(reply)
       sweep_receipts()
     end
     defer('HSET', key.receipts, sender, cmsgpack.pack(request, reply or false))
-    defer('ZADD', key.receipt_times, now, sender)
+    defer('ZADD', key.receipt_times, now_text, sender)
   end
 end
 

@@ -1,6 +1,12 @@
 -- Says whether a worker could start a job now and, if not, when that may change by itself.
 -- Uses: groups
 
+local function place_changed_groups()
+  if is_built(groups) then
+    groups.place()
+  end
+end
+
 -- Returns how many jobs the queue's limits let start now and, if only time stops them, when.
 local function queue_room()
   if meta.paused then
@@ -14,16 +20,16 @@ local function queue_room()
     return 0
   end
   if meta.rate_count then
-    local allowed, at = rate_room('q', meta.rate_count, meta.rate_window)
+    local allowed, at = rates.room('q', meta.rate_count, meta.rate_window)
     return math.min(room, allowed), at
   end
   return room
 end
 
 local function outlook()
-  place_groups()
+  place_changed_groups()
   local next_change = earliest(lowest_score(key.delayed), lowest_score(key.resting))
-  if call('EXISTS', key.waiting) + call('EXISTS', key.turns) == 0 then
+  if call('EXISTS', key.waiting) == 0 and call('EXISTS', key.turns) == 0 then
     return false, next_change
   end
   local room, at = queue_room()

@@ -2,6 +2,7 @@
 -- Uses: queue
 
 local MINUTES_KEPT = 24 * 60
+local BUCKETS_PER_E = 8 / math.log(2)
 local minute = math.floor(now / 60000000)
 local tallies = {}
 
@@ -11,7 +12,7 @@ end
 
 -- Bucket 0 holds up to 100 microseconds. Every eight buckets double that.
 local function tally_run_time(took)
-  tally(took <= 100 and 0 or math.ceil(8 * math.log(took / 100) / math.log(2)))
+  tally(took <= 100 and 0 or math.ceil(math.log(took / 100) * BUCKETS_PER_E))
 end
 
 local function roll_minute()
@@ -45,7 +46,7 @@ closers[#closers + 1] = function()
       set_meta('minute', minute)
     end
     for name, count in pairs(tallies) do
-      call('HINCRBY', key.this_minute, name, count)
+      call('HINCRBY', key.this_minute, tostring(name), digits(count))
     end
   end
 end

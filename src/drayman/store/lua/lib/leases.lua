@@ -1,0 +1,21 @@
+-- Takes a worker's jobs from it.
+-- Uses: settle
+
+-- Ends a worker's claims with one outcome, and its lease with the last of them.
+-- Adds {id, name, attempt, state} for each to `report`. Returns whether claims remain.
+local function end_lease(worker, outcome, report)
+  local from, to = starting_with(worker)
+  local limit = BATCH / 2
+  local entries = call('ZRANGEBYLEX', key.active, from, to, 'LIMIT', 0, limit)
+  for _, entry in ipairs(entries) do
+    local job = load_listed(string.sub(entry, TOKEN_WIDTH + 1))
+    local attempt = job.attempts
+    if settle_one(job, string.sub(entry, 1, TOKEN_WIDTH), outcome) then
+      report[#report + 1] = { job.id, name_of(job.id), attempt, job.state }
+    end
+  end
+  if #entries < limit then
+    call('ZREM', key.leases, worker)
+  end
+  return #entries == limit
+end

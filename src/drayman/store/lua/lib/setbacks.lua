@@ -1,0 +1,107 @@
+-- What each outcome but success does to its job. The claim has been freed.
+-- Uses: finish
+
+local CRASH_BUDGET = 3
+local HISTORY_LINES, HISTORY_BYTES = 20, 65536
+local UNKNOWN_TASK_GRACE = 3600 * 1000000
+
+local function add_history(job, outcome, error_json)
+  local history = (call('HGET', key.history, job.id) or '') .. string.format(
+    '[%d,"%s",%.0f,%.0f,"%s",', job.attempts, outcome, job.started or now, now,
+    string.sub(job.token, 1, WORKER_WIDTH)) .. (error_json or 'null') .. ']\n'
+  local starts, at = {}, 1
+  while at <= #history do
+    starts[#starts + 1] = at
+    at = string.find(history, '\n', at, true) + 1
+  end
+  local first = math.max(1, #starts - HISTORY_LINES + 1)
+  while first < #starts and #history - starts[first] >= HISTORY_BYTES do
+    first = first + 1
+  end
+  call('HSET', key.history, job.id, string.sub(history, starts[first]))
+end
+
+local function refund_attempt(job)
+  job.attempts = job.attempts - 1
+end
+
+-- For a job that was claimed but never ran.
+local function restore_unstarted(job)
+  refund_attempt(job)
+  job.started = false
+  if job.notes.expires then
+    defer('ZADD', key.expiring, job.notes.expires, job.id)
+  end
+end
+
+local function failed(job, outcome)
+  add_history(job, 'failed', outcome.text)
+  finish(job, 'failed', outcome.reason)
+end
+
+local function retrying(job, outcome)
+  add_history(job, 'failed', outcome.text)
+  tally('retried')
+  announce('retrying', job, outcome.reason)
+  lines.delay_until(job, now + outcome.delay)
+end
+
+local function snoozed(job, outcome)
+  add_history(job, 'snoozed')
+  refund_attempt(job)
+  local instant = now + outcome.delay
+  if outcome.hold == 'queue' then
+    set_meta('held', math.max(meta.held or 0, instant))
+    lines.line_up(job)
+  elseif outcome.hold == 'group' and job.notes.group then
+    groups.hold(job.notes.group, instant)
+    lines.line_up(job)
+  else
+    lines.delay_until(job, instant)
+  end
+end
+
+local function returned(job)
+  add_history(job, 'returned')
+  refund_attempt(job)
+  lines.line_up(job)
+end
+
+local function unstarted(job)
+  restore_unstarted(job)
+  lines.line_up(job)
+end
+
+local function unknown(job, outcome)
+  local since = job.notes.unknown_since or now
+  local left = since + (meta.unknown_task_grace or UNKNOWN_TASK_GRACE) - now
+  tally('unknown')
+  restore_unstarted(job)
+  if left <= 0 then
+    finish(job, 'failed', outcome.reason)
+  else
+    note(job, 'unknown_since', since)
+    local backoff = math.min(math.max(1000000, math.floor((now - since) / 4)), 60000000)
+    lines.delay_until(job, now + math.min(backoff, left))
+  end
+end
+
+-- Only a job that had a process to itself is surely the cause, so only such a job is failed.
+local function crashed(job, outcome, was_alone)
+  local crashes = (job.notes.crashes or 0) + 1
+  note(job, 'crashes', crashes)
+  add_history(job, 'crashed', outcome.text)
+  tally('stalled')
+  announce('stalled', job, outcome.reason)
+  refund_attempt(job)
+  if crashes >= CRASH_BUDGET and (was_alone or outcome.alone) then
+    finish(job, 'failed', 'crashed its process ' .. crashes .. ' times: ' .. outcome.reason)
+  else
+    lines.line_up(job)
+  end
+end
+
+return {
+  failed = failed, retrying = retrying, snoozed = snoozed, returned = returned,
+  unstarted = unstarted, unknown = unknown, crashed = crashed, add_history = add_history,
+}

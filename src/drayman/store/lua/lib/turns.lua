@@ -1,0 +1,86 @@
+-- Chooses jobs while groups are waiting: the highest priority first and, within one, the groups
+-- in turn. Jobs with no group take their turn together, as if they were one more group.
+-- Uses: groups, pick
+
+local function pick_from_group(picks, taken_entries, turn, name, share, priority)
+  local group = groups.open(name)
+  group.turn = string.sub(turn, 1, TICKET_WIDTH)
+  groups.end_turn(group)
+  local count, taken = math.min(share, (groups.room(group))), 0
+  if count == 0 then
+    return
+  end
+  local entries = groups.first_in(name, count + 1)
+  group.head = groups.rank_in(entries[1], name)
+  while taken < count and group.head and groups.priority_in(group.head) == priority do
+    taken = taken + 1
+    local pick = new_job(string.sub(entries[taken], #name + 4 + groups.RANK_WIDTH), priority,
+      groups.ticket_in(group.head))
+    pick.notes = { group = name }
+    picks[#picks + 1], taken_entries[#taken_entries + 1] = pick, entries[taken]
+    group.head = groups.rank_in(entries[taken + 1], name)
+  end
+  group.running = group.running + taken
+  if meta.group_rate_count then
+    rates.log('g' .. name, taken, meta.group_rate_window)
+  end
+end
+
+-- Gives a turn to each of the first groups at the top priority. Returns how many it looked at.
+local function pick_round(picks, goal, top)
+  local room, taken_entries = goal - #picks, {}
+  local next_up = call('ZRANGEBYSCORE', key.turns, top, top, 'LIMIT', 0, room)
+  local names = {}
+  for i, turn in ipairs(next_up) do
+    names[i] = string.sub(turn, TICKET_WIDTH + 1)
+  end
+  groups.preload(names)
+  local ungrouped = call('ZCOUNT', key.waiting, top, top)
+  -- With few groups and many slots, several rounds' worth is taken at once.
+  local share = math.max(1, math.floor(room / (#next_up + math.min(1, ungrouped))))
+  local function give_ungrouped_a_turn()
+    pick_ungrouped(picks, math.min(share, ungrouped, goal - #picks))
+    ungrouped = 0
+  end
+  local ungrouped_turn, had_ungrouped = hex(meta.ungrouped_turn or 0), ungrouped > 0
+  for i, turn in ipairs(next_up) do
+    if ungrouped > 0 and #picks < goal and ungrouped_turn < string.sub(turn, 1, TICKET_WIDTH) then
+      give_ungrouped_a_turn()
+    end
+    if #picks < goal then
+      pick_from_group(picks, taken_entries, turn, names[i], math.min(share, goal - #picks), 0 - top)
+    end
+  end
+  if ungrouped > 0 and #picks < goal then
+    give_ungrouped_a_turn()
+  end
+  for _, entry in ipairs(taken_entries) do
+    defer('ZREM', key.grouped, entry)
+  end
+  groups.place()
+  if had_ungrouped and ungrouped == 0 then
+    set_meta('ungrouped_turn', next_ticket())
+  end
+  return #next_up
+end
+
+local function pick_in_turn(picks, goal)
+  local looked_at = 0
+  -- After a limit is lowered, many groups may turn out to have no room. Leave the rest for later.
+  while #picks < goal and looked_at <= goal + BATCH / 2 do
+    local top = lowest_score(key.turns)
+    if not top then
+      return pick_ungrouped(picks, goal - #picks)
+    end
+    local above = call('ZCOUNT', key.waiting, '-inf', '(' .. digits(top))
+    if above > 0 then
+      pick_ungrouped(picks, math.min(above, goal - #picks))
+    else
+      looked_at = looked_at + pick_round(picks, goal, top)
+    end
+  end
+end
+
+return {
+  pick = pick_in_turn,
+}
