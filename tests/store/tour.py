@@ -1,0 +1,129 @@
+"""One run through every script, across two queues, that checks its own answers on the way."""
+
+from importlib.resources import files
+from itertools import count
+
+import pytest
+
+from drayman import JobNotFound, State
+from drayman.model.claim import Outcome
+from drayman.model.record import decode_record
+from drayman.store.ops import claims, jobs, outbox, parts, queues, registry, schedules
+from drayman.store.scripts import load_script
+
+SCRIPTS = {
+    load_script(name).sha.encode(): name
+    for file in files("drayman.store").joinpath("lua").iterdir()
+    if (name := file.name.removesuffix(".lua")) != file.name
+}
+ERROR = '{"type":"Error","message":"no"}'
+LEASE = 3600.0
+
+
+class Hand:
+    """Stands in for a worker process on one queue."""
+
+    _tokens = count()
+
+    def __init__(self, app, queue, worker="worker-one.."):
+        self.run, self.queue, self.worker = app._store.run, queue, worker
+
+    def exchange(self, want=0, outcomes=(), progress=()):
+        token = f"{self.worker}{next(self._tokens):08d}"
+        return self.run(claims.exchange(self.queue, token, outcomes, progress, want, LEASE))[0]
+
+    def claim(self, want):
+        return self.exchange(want).claims
+
+    def settle(self, held, kind, **details):
+        details = {"took": 1000, "reason": "no", **details}
+        outcomes = [Outcome(kind, claim.id, claim.token, **details) for claim in held]
+        for start in range(0, len(outcomes), 500):
+            assert self.exchange(0, outcomes[start : start + 500]).verdicts == {}
+
+    def claim_all(self):
+        held = []
+        while (answer := self.exchange(500)).claims or answer.more:
+            held += answer.claims
+        return held
+
+    def lose_lease(self):
+        recovered, wait = [], 0
+        while wait == 0:
+            found, wait, _ = self.run(claims.keep(self.queue, [self.worker], 0, 5, 0))
+            recovered += found
+        return recovered
+
+    def skip(self, seconds):
+        self.run(queues.skip_ahead(self.queue, seconds * 1_000_000))
+
+
+def take_tour(app):
+    """It skips less time in all than a receipt lasts."""
+    _run_jobs(app)
+    _run_flow(app)
+    _run_schedule(app)
+    run = app._store.run
+    run(registry.report([registry.Presence("worker-one..", "host", 1, (), (), 1, 0, 0)], LEASE))
+    assert len(run(registry.list_workers())) == 1
+
+
+def _run_jobs(app):
+    queue, hand, run = app.queue("main"), Hand(app, "main"), app._store.run
+    queue.configure(group_concurrency=1, group_rate_limit="9/h", rate_limit="99/h", keep_count=3)
+    options = [{}, {}, {}, {}, {"group": "g"}, {"group": "g"}, {"idempotency_key": "k"}]
+    added = queue.add_many(("task", {}, each) for each in options)
+    for _ in range(2):
+        queue.add("task", unique="u", debounce=3600)
+    queue.hold(100, group="held")
+    expiring = queue.add("task", expires=100, group="held")
+    first, second, third, fourth, *rest = hand.claim(10)
+    assert len(rest) == 2
+    hand.exchange(progress=[(first.id, first.token, 50)])
+    assert run(parts.save_step("main", first.id, first.token, "step", b"1"))
+    assert run(claims.mark_alone("main", first))
+    assert not run(jobs.watch("main", [first.id]))[first.id].is_final
+    hand.settle([first], "completed", text="1")
+    hand.settle([second], "failed", text=ERROR)
+    hand.settle([third], "retrying", text=ERROR, delay=100_000_000)
+    assert queue.job(fourth.id).cancel()
+    assert sum(run(claims.held("main", hand.worker)).values()) == 1
+    assert len(run(claims.release("main", hand.worker, (), Outcome("returned")))) == 2
+    assert queue.job(second.id).retry()
+    assert len(hand.claim(10)) == len(hand.lose_lease()) == 3
+    hand.skip(200)
+    run(claims.tidy("main"))
+    assert expiring.info().reason == "expired"
+    assert queue.retry_all() == 1
+    while held := hand.claim(10):
+        hand.settle(held, "completed")
+    assert queue.metrics().totals["completed"] == len(added)
+    assert queue.job(queue.jobs("completed")[0].id).discard()
+    assert queue.cleanup(max_count=0)[State.COMPLETED] == 2
+    with pytest.raises(JobNotFound):
+        added[0].info()
+
+
+def _run_flow(app):
+    hand, other, run = Hand(app, "main"), Hand(app, "other"), app._store.run
+    source = app.queue("main").add("task")
+    dependent = app.queue("other").add("task", after=source)
+    hand.settle(hand.claim(1), "failed", text=ERROR)
+    run(outbox.relay(["main"]))
+    assert dependent.info().state == "failed"
+    assert source.retry()
+    hand.settle(hand.claim(1), "completed", text="7")
+    run(outbox.relay(["main"]))
+    [claim] = other.claim(5)
+    [given] = run(parts.read_inputs("other", decode_record(claim.record).birth))
+    assert given.result == b"7"
+
+
+def _run_schedule(app):
+    queue, run = app.queue("other"), app._store.run
+    queue.schedule("tick", 200)
+    Hand(app, "other").skip(201)
+    due = run(schedules.find_due("other", {}, LEASE))
+    assert [run(schedules.fire("other", each, due.now)).jobs for each in due.schedules] == [1]
+    assert [schedule.fired for schedule in queue.schedules()] == [1]
+    assert queue.unschedule("tick")
