@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import re
+from functools import cached_property
 from pathlib import Path
 
 from drayman.errors import InvalidOption
@@ -12,28 +14,49 @@ from drayman.model.checks import check_name, show
 _TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
-def _read_dotenv(path: Path) -> dict[str, str | None]:
-    if not path.is_file():
-        return {}
-    from dotenv import dotenv_values
+class _DotEnv:
+    """The file is shared with other programs, so only a fault in a line of ours is an error."""
 
-    try:
-        raw = path.read_bytes()
-        text = raw.decode(json.detect_encoding(raw))
-    except (OSError, UnicodeError) as error:
-        reason = getattr(error, "reason", None) or error
-        raise InvalidOption(f"cannot read {path}: {reason}. Save it as UTF-8.") from None
-    return dotenv_values(stream=io.StringIO(text, newline=None))
+    def __init__(self, path: Path) -> None:
+        try:
+            raw = path.read_bytes() if path.is_file() else b""
+        except OSError as error:
+            raise InvalidOption(
+                f"cannot read {path}: {error.strerror}. Let this user read it, or remove it."
+            ) from None
+        text = raw.decode(json.detect_encoding(raw), errors="replace")
+        self._lines = io.StringIO(text, newline=None).readlines()
+        self._values: dict[str, str | None] = {}
+        if text:
+            from dotenv import dotenv_values
+
+            self._values = dotenv_values(stream=io.StringIO("".join(self._lines)))
+
+    def get(self, name: str) -> str:
+        value = self._values.get(name)
+        if value is None:
+            # A line that cannot be parsed is skipped, and the default would silently take over.
+            attempt = re.compile(rf"\s*(export\s+|set\s+|\$env:)?{name}\b\s*[^\s#]")
+            for number, line in enumerate(self._lines, 1):
+                if attempt.match(line):
+                    raise InvalidOption(
+                        f"cannot read {name} on line {number} of .env. Write {name}=value, "
+                        "and close every quote on or above that line."
+                    )
+        elif "\N{REPLACEMENT CHARACTER}" in value:
+            raise InvalidOption(f"cannot read {name} in .env. Save the file as UTF-8.")
+        return value or ""
 
 
 class Settings:
     """Each value is checked when it is asked for, so a bad one stops only what uses it."""
 
-    def __init__(self) -> None:
-        self._file = _read_dotenv(Path(".env"))
+    @cached_property
+    def _file(self) -> _DotEnv:
+        return _DotEnv(Path(".env"))
 
     def _text(self, name: str) -> str:
-        return os.environ.get(name, "").strip() or (self._file.get(name) or "").strip()
+        return os.environ.get(name, "").strip() or self._file.get(name).strip()
 
     def _count(self, name: str, default: int, least: int = 1, most: int = 86_400_000) -> int:
         text = self._text(name)
@@ -52,8 +75,12 @@ class Settings:
         return text in _TRUE
 
     @property
+    def given_url(self) -> str | None:
+        return self._text("REDIS_URL") or None
+
+    @property
     def url(self) -> str:
-        if url := self._text("REDIS_URL") or running_url():
+        if url := self.given_url or running_url():
             return url
         raise InvalidOption(
             "no Redis server is set. Set REDIS_URL, pass App(url), "

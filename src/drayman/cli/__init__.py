@@ -2,6 +2,6 @@
 
 
 def main() -> None:
-    from drayman.cli.main import cli
+    from drayman.cli.commands import run
 
-    cli(prog_name="drayman")
+    run()

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import os
 import sys
+from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -64,32 +65,50 @@ def _is_about(error: ModuleNotFoundError, module: str) -> bool:
 
 def split_target(target: str) -> tuple[str, str]:
     module, _, attribute = target.partition(":")
-    module = os.path.normpath(module).removesuffix(".py").replace(os.sep, ".")
+    module = os.path.relpath(module or ".").removesuffix(".py").replace(os.sep, ".")
     attribute = attribute or "app"
     if not all(module.split(".")) or not attribute.isidentifier():
         raise InvalidOption(f"{show(target)} is not MODULE:APP. For app in jobs.py, use jobs:app.")
     return module, attribute
 
 
+def _no_module(name: str) -> InvalidOption:
+    return InvalidOption(f"there is no module {name!r}. Run this from the folder that holds it.")
+
+
+def check_findable(target: str) -> None:
+    """Refuse a `MODULE:APP` whose top package is nowhere, without running the user's code."""
+    name, _ = split_target(target)
+    top = name.partition(".")[0]
+    if not PathFinder.find_spec(top, [os.getcwd()]) and not importlib.util.find_spec(top):
+        raise _no_module(name)
+
+
 def load_app(target: str) -> App:
     """Import `MODULE:APP` from the current folder. Errors in the module itself pass through."""
     name, attribute = split_target(target)
-    if os.getcwd() not in sys.path:
+    # The demo must run anywhere, even beside a file that is named like a library.
+    if os.getcwd() not in sys.path and not name.startswith("drayman."):
         sys.path.insert(0, os.getcwd())
     try:
         module = importlib.import_module(name)
     except ModuleNotFoundError as error:
         if not _is_about(error, name):
             raise
-        raise InvalidOption(
-            f"there is no module {name!r}. Run this from the folder that holds it."
-        ) from None
+        raise _no_module(name) from None
     app = getattr(module, attribute, None)
     if not isinstance(app, App):
-        others = [key for key, value in vars(module).items() if isinstance(value, App)]
-        remedy = f"Did you mean {name}:{others[0]}?" if others else "Make one with app = App()."
+        remedy = _remedy(name, module)
         raise InvalidOption(f"module {name!r} has no App named {attribute!r}. {remedy}")
     return app
+
+
+def _remedy(name: str, module: ModuleType) -> str:
+    if others := [key for key, value in vars(module).items() if isinstance(value, App)]:
+        return f"Did you mean {name}:{others[0]}?"
+    if name in sys.stdlib_module_names:
+        return "Python has a module of that name, so give yours another."
+    return "Make one with app = App()."
 
 
 def locate_for(task: Task[..., Any]) -> AppLocation:

@@ -1,0 +1,26 @@
+"""`drayman demo`."""
+
+import asyncio
+import contextlib
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from drayman.managed_server import ManagedServer
+
+
+def demo(
+    once: Annotated[
+        bool, typer.Option("--once", help="Run one round of jobs, say what happened, and exit.")
+    ] = False,
+) -> None:
+    """Run sample jobs and a worker on a throwaway server, until Ctrl-C."""
+    from drayman.cli.demo.show import run_show
+
+    with contextlib.ExitStack() as stack:
+        # Only a demo that stays is worth finding from another terminal.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) if once else Path.cwd()
+        server = stack.enter_context(ManagedServer(folder, durable=False))
+        asyncio.run(run_show(server, once))

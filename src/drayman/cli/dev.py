@@ -1,0 +1,69 @@
+"""`drayman dev`."""
+
+import asyncio
+import contextlib
+import importlib.util
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from drayman.app import App
+from drayman.cli import flags
+from drayman.cli.worker_process import WorkerOrders, WorkerProcess
+from drayman.errors import DraymanError
+from drayman.managed_server import ManagedServer
+from drayman.settings import Settings
+from drayman.worker.config import make_config
+from drayman.worker.loader import check_findable
+from drayman.worker.logs import log, set_up_logging
+
+
+def dev(
+    target: flags.Target,
+    queue: flags.Queues = None,
+    concurrency: flags.Concurrency = None,
+    url: Annotated[
+        str | None,
+        typer.Option("--url", metavar="URL", help="Use this server, and start none."),
+    ] = None,
+    namespace: flags.Namespace = None,
+) -> None:
+    """Run a private server, and a worker that reloads when your code changes."""
+    if not importlib.util.find_spec("watchfiles"):
+        raise DraymanError("`drayman dev` needs the web extra: pip install 'drayman[web]'")
+    from drayman.cli.reloading import reload_on_change
+
+    # What no edit of the code can mend is refused before anything starts.
+    check_findable(target)
+    make_config(App(url, namespace=namespace), queue or None, concurrency)
+    settings = Settings()
+    runs_worker = not settings.workers_disabled
+    set_up_logging()
+    with contextlib.ExitStack() as stack:
+        server = None
+        if url is None:
+            server = stack.enter_context(ManagedServer(Path.cwd()))
+            url = server.url
+            _introduce(url, settings)
+        if not runs_worker:
+            log.warning("DISABLE_WORKERS is set, so no job runs here")
+        orders = WorkerOrders(
+            target=target,
+            url=url,
+            namespace=namespace,
+            queues=queue or None,
+            concurrency=concurrency,
+        )
+        asyncio.run(reload_on_change(WorkerProcess(orders), server, runs_worker))
+
+
+def _introduce(url: str, settings: Settings) -> None:
+    log.info("managed server on %s, with its data in .drayman/", App(url)._store.address.shown)
+    if settings.given_url in (None, url):
+        log.info("programs started in this folder find it by themselves")
+    else:
+        log.warning(
+            "REDIS_URL is set, and dev does not use it. Other programs do, so their jobs will "
+            "not run here. Unset it, or pass --url to work on that server"
+        )

@@ -1,0 +1,112 @@
+"""A `drayman worker` that another command starts, stops, and takes with it if it is killed."""
+
+import asyncio
+import contextlib
+import os
+import select
+import signal
+
+import msgspec
+
+from drayman.cli.failures import errors_as_one_line, import_app
+from drayman.cli.flags import export_connection
+from drayman.worker.config import LogFormat, make_config
+from drayman.worker.logs import log, set_up_logging
+from drayman.worker.subprocesses import Subprocess, join_parent, read_first
+from drayman.worker.supervisor import supervise
+
+# Short, so that a reload is quick. A job that takes longer is handed back at no cost.
+_DRAIN_TIMEOUT = 3.0
+_STOP_PATIENCE = 30.0
+
+
+class WorkerOrders(msgspec.Struct, kw_only=True):
+    """Sent over a socket, because the URL holds a password and a command line is public."""
+
+    target: str
+    url: str
+    namespace: str | None = None
+    queues: list[str] | None = None
+    concurrency: int | None = None
+    log_level: str = "debug"
+    log_format: LogFormat = "auto"
+    environment: dict[str, str] = {}
+
+
+class WorkerProcess:
+    def __init__(self, orders: WorkerOrders) -> None:
+        self._orders = orders
+        self._process: Subprocess | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether it has ended without being told to."""
+        return self._process is not None and self._process.exited.is_set()
+
+    async def start(self) -> None:
+        # In its own group, or it would get Ctrl-C twice: from the terminal and from here.
+        self._process = await Subprocess.start(__name__, own_group=True)
+        self._process.channel.send(self._orders)
+
+    def ask_to_stop(self) -> None:
+        """Asking a second time hands running jobs back at once."""
+        if self._process and not self.has_ended:
+            # A process that is still starting ignores signals, and looks for this instead.
+            self._process.channel.send("stop")
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._process.pid, signal.SIGTERM)
+
+    async def stop(self) -> None:
+        if not (process := self._process):
+            return
+        self.ask_to_stop()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(process.exited.wait(), _STOP_PATIENCE)
+        process.kill()
+        await process.exited.wait()
+        process.channel.close()
+        self._process = None
+
+    def stop_on_signal(self) -> asyncio.Event:
+        """The event is set by the first signal. A further one cuts the drain short."""
+        stopping = asyncio.Event()
+
+        def on_signal() -> None:
+            if stopping.is_set():
+                self.ask_to_stop()
+            stopping.set()
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # Under nohup, a hang-up is meant to be ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        return stopping
+
+
+def main() -> None:
+    parent = join_parent()
+    # Until `supervise` takes over, there is nothing to drain.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    orders = read_first(parent, WorkerOrders)
+    if select.select([parent], [], [], 0)[0]:
+        return
+    with errors_as_one_line():
+        os.environ.update(orders.environment)
+        export_connection(orders.url, orders.namespace)
+        app = import_app(orders.target)
+        if app._url not in (None, orders.url):
+            set_up_logging(orders.log_level, orders.log_format)
+            log.warning(
+                "the URL given to App() is not used here, so other programs that import the app "
+                "add their jobs to a different server. Leave it out, and set REDIS_URL instead"
+            )
+        app._connect_to(orders.url, orders.namespace)
+        config = make_config(
+            app,
+            orders.queues,
+            orders.concurrency,
+            drain_timeout=_DRAIN_TIMEOUT,
+            log_level=orders.log_level,
+            log_format=orders.log_format,
+        )
+        raise SystemExit(supervise(app, orders.target, config))
