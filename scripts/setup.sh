@@ -1,0 +1,123 @@
+# shellcheck shell=bash
+# Set-up that the other scripts share. Source it, then call what you need:
+#
+#   ensure_venv                             .venv, with the pinned dependencies and this package
+#   ensure_server                           valkey-server or redis-server, 7.0 or later
+#   ensure_program NAME APT BREW CONDA      NAME, from the packages given for each manager
+#
+# Each is quick if there is nothing to do. Afterwards, what it ensured is on PATH.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+VENV=$ROOT/.venv
+# Programs from conda-forge, each in a prefix of its own.
+TOOLS=$ROOT/.tools
+
+say() { printf 'setup: %s\n' "$*" >&2; }
+has() { command -v "$1" >/dev/null; }
+
+add_tools_to_path() {
+    local bin
+    for bin in "$TOOLS"/*/bin; do
+        if [ -d "$bin" ]; then PATH=$bin:$PATH; fi
+    done
+}
+
+# The installers take a list of packages in one string, so they split it on purpose.
+# shellcheck disable=SC2086
+install_from_apt() {
+    has apt-get || return 1
+    local sudo=""
+    if [ "$(id -u)" != 0 ]; then
+        has sudo || return 1
+        sudo=sudo
+    fi
+    say "installing $1 with ${sudo:+sudo }apt-get"
+    # One unreachable source fails the update, though the others may well serve.
+    $sudo apt-get update -qq || true
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $1
+}
+
+# shellcheck disable=SC2086
+install_from_brew() {
+    has brew || return 1
+    say "installing $1 with Homebrew"
+    brew install $1
+}
+
+# shellcheck disable=SC2086
+install_from_conda() {
+    local conda
+    for conda in micromamba mamba conda; do
+        has $conda || continue
+        say "installing $1 from conda-forge into $TOOLS"
+        $conda create -y -q -p "$TOOLS/${1%%[^a-z0-9-]*}" --override-channels -c conda-forge $1 ||
+            return 1
+        add_tools_to_path
+        return 0
+    done
+    return 1
+}
+
+# ensure WHAT CHECK APT BREW CONDA: try each manager until the command CHECK succeeds.
+ensure() {
+    local what=$1 check=$2 manager
+    shift 2
+    $check && return 0
+    say "$what is missing"
+    for manager in apt brew conda; do
+        if "install_from_$manager" "$1" >&2; then
+            hash -r
+            $check && return 0
+            say "that did not give $what"
+        fi
+        shift
+    done
+    say "cannot install $what with apt-get, Homebrew or conda. Install it, and run this again."
+    exit 1
+}
+
+ensure_program() { ensure "$1" "has $1" "$2" "$3" "$4"; }
+
+has_server() {
+    local program
+    for program in valkey-server redis-server; do
+        if [[ $($program --version 2>/dev/null) =~ v=([0-9]+) ]] && ((BASH_REMATCH[1] >= 7)); then
+            return 0
+        fi
+    done
+    return 1
+}
+
+ensure_server() { ensure "Valkey or Redis 7.0+" has_server redis-server valkey valkey-server; }
+
+# Debian's Python cannot make a virtual environment until ensurepip is installed too.
+find_python() {
+    for PYTHON in python3 python3.{14,13,12,11} python; do
+        if $PYTHON -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            return 0
+        fi
+    done
+    return 1
+}
+
+ensure_venv() {
+    local stamp=$VENV/.installed wanted
+    # The path counts too, since a virtual environment does not survive a move.
+    wanted="$ROOT $(cat "$ROOT/requirements.txt" "$ROOT/pyproject.toml" | cksum)"
+    if [ ! -x "$VENV/bin/python" ] || [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+        if ! "$VENV/bin/python" -m pip --version >/dev/null 2>&1 ||
+            ! grep -qsF "$VENV" "$VENV/bin/activate"; then
+            ensure "Python 3.11+" find_python "python3 python3-venv" python python=3.13
+            say "making $VENV"
+            $PYTHON -m venv --clear "$VENV" || exit 1
+        fi
+        say "installing the pinned dependencies"
+        local install=("$VENV/bin/python" -m pip install -q --disable-pip-version-check)
+        "${install[@]}" -r "$ROOT/requirements.txt" >&2 || exit 1
+        "${install[@]}" --no-deps --no-build-isolation -e "$ROOT" >&2 || exit 1
+        echo "$wanted" >"$stamp"
+    fi
+    PATH=$VENV/bin:$PATH
+}
+
+add_tools_to_path
