@@ -1,15 +1,14 @@
 """Values to JSON and back. A value that would not come back as it went in is refused."""
 
-import dataclasses
-import sys
 import types
 import typing
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
+
+from drayman.model.likeness import find_change, holds_non_finite, is_plain, is_pydantic
 
 MAX_NESTING = 100
 DEFAULT_MAX_PAYLOAD = 1024 * 1024
@@ -19,19 +18,13 @@ class Unstorable(Exception):
     """Says what is wrong with a value. The caller knows, and adds, which value it was."""
 
 
-def _is_pydantic(kind: object) -> bool:
-    # A program that has such models has imported Pydantic, so there is no need to do so here.
-    pydantic = sys.modules.get("pydantic")
-    return pydantic is not None and isinstance(kind, type) and issubclass(kind, pydantic.BaseModel)
-
-
 def describe(value: object) -> str:
     name = type(value).__name__
-    return "None" if value is None else f"{'an' if name[0] in 'AEIOUaeio' else 'a'} {name}"
+    return "None" if value is None else f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
 
 
 def _to_builtin(value: Any) -> Any:
-    if _is_pydantic(type(value)):
+    if is_pydantic(type(value)):
         return msgspec.Raw(value.model_dump_json(by_alias=True, round_trip=True))
     if isinstance(value, PurePath):
         return str(value)
@@ -42,10 +35,11 @@ def _to_builtin(value: Any) -> Any:
 
 
 def _from_builtin(kind: Any, value: Any) -> Any:
-    if _is_pydantic(kind):
+    if is_pydantic(kind):
         return kind.model_validate_json(msgspec.json.encode(value))
-    if isinstance(kind, type) and issubclass(kind, PurePath) and isinstance(value, str):
-        return kind(value)
+    for base, stored in ((PurePath, str), (str, str), (int, int), (float, float)):
+        if type(value) is stored and base in getattr(kind, "__mro__", ()):
+            return kind(value)
     return value
 
 
@@ -62,28 +56,6 @@ def _decoders(hint: Any) -> list[Callable[[bytes], Any]]:
     return [decoder for member in typing.get_args(hint) for decoder in _decoders(member)]
 
 
-def _fields(value: Any) -> dict[str, Any] | None:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
-    return dict(value) if _is_pydantic(type(value)) else None
-
-
-def _equivalent(sent: Any, back: Any) -> bool:
-    """Equality that also sees through `eq=False`, and the hour that repeats when clocks change."""
-    if isinstance(sent, datetime) and isinstance(back, datetime) and sent.tzinfo and back.tzinfo:
-        return sent.astimezone(UTC) == back.astimezone(UTC)
-    if isinstance(sent, dict) and isinstance(back, dict):
-        return sent.keys() == back.keys() and all(_equivalent(sent[k], back[k]) for k in sent)
-    if type(sent) is type(back):
-        if isinstance(sent, list | tuple):
-            return len(sent) == len(back) and all(map(_equivalent, sent, back))
-        if (fields := _fields(sent)) is not None:
-            return _equivalent(fields, _fields(back))
-    return bool(sent == back)
-
-
 def _nesting(data: bytes) -> int:
     depth, level = 0, [msgspec.json.decode(data)]
     while level := [item for item in level if isinstance(item, list | dict)]:
@@ -94,36 +66,62 @@ def _nesting(data: bytes) -> int:
     return depth
 
 
-class Codec:
-    """Encodes and decodes the values of one type hint."""
+def _as_bytes(data: Any) -> bytes:
+    return data.encode() if isinstance(data, str) else bytes(data)
 
-    def __init__(self, hint: Any = Any) -> None:
+
+def _is_too_deep(data: bytes) -> bool:
+    return (
+        len(data) > 2 * MAX_NESTING
+        and data.count(b"[") + data.count(b"{") > MAX_NESTING
+        and _nesting(data) > MAX_NESTING
+    )
+
+
+class Codec:
+    """Encodes and decodes the values of one type hint.
+
+    With `exact`, even an equal value of another type is a change, as 1 is for an IntEnum.
+    `remedy` is what to tell a user whose value would change.
+    """
+
+    def __init__(self, hint: Any = Any, *, exact: bool = False, remedy: str = "") -> None:
         self._hint = hint
+        self._exact = exact
+        self._remedy = remedy or (
+            "Give it a type hint" if hint is Any else "Make the value and its hint agree"
+        )
         self._decoders: list[Callable[[bytes], Any]] = []
 
     def decode(self, data: Any) -> Any:
         # Built late, so that a hint which cannot be served fails one value, not an import.
         self._decoders = decoders = self._decoders or _decoders(self._hint)
         problem: Exception | None = None
+        fitting = []
         for decoder in decoders:
             try:
-                return decoder(data)
+                value = decoder(data)
+                # Decoding ignores unknown fields, so a union's first fit may not be its best.
+                if len(decoders) == 1 or _encode(value) == _as_bytes(data):
+                    return value
+                fitting.append(value)
             except Exception as error:
                 problem = problem or error
+        if fitting:
+            return fitting[0]
         raise Unstorable(f"it does not fit its type hint: {problem}")
 
     def encode(self, value: Any) -> bytes:
         try:
             data = _encode(value)
-            if (
-                len(data) > 2 * MAX_NESTING
-                and data.count(b"[") + data.count(b"{") > MAX_NESTING
-                and _nesting(data) > MAX_NESTING
-            ):
+            if _is_too_deep(data):
                 raise RecursionError
-            back = self.decode(data)
-            if back == value or _equivalent(value, back):
-                return data
+            try:
+                self._check_return(value, self.decode(data))
+            except (Unstorable, ArithmeticError):
+                if holds_non_finite(value):
+                    raise Unstorable("JSON has no NaN or infinity. Use None or text") from None
+                raise
         except Unstorable:
             raise
         except RecursionError:
@@ -132,9 +130,18 @@ class Codec:
             ) from None
         except Exception as error:
             raise Unstorable(f"it cannot be written as JSON: {error}") from None
-        remedy = "Give it a type hint" if self._hint is Any else "Make the value and its hint agree"
-        change = "changed" if type(back) is type(value) else f"as {describe(back)}"
-        raise Unstorable(f"it would come back {change}. {remedy}, or use plain JSON values")
+        return data
+
+    def _check_return(self, value: Any, back: Any) -> None:
+        if is_plain(value) and back == value:
+            return
+        if change := find_change(value, back, self._exact):
+            sent, got = change
+            part = "it" if sent is value else f"{describe(sent)} in it"
+            fate = "changed" if type(got) is type(sent) else f"as {describe(got)}"
+            raise Unstorable(
+                f"{part} would come back {fate}. {self._remedy}, or use plain JSON values"
+            )
 
 
 UNTYPED = Codec()

@@ -4,32 +4,60 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import Parameter
-from types import SimpleNamespace
+from types import GenericAlias, SimpleNamespace
 from typing import Any
 
 import msgspec
 
-from drayman.errors import InvalidPayload
+from drayman.errors import InvalidOption, InvalidPayload
 from drayman.model.checks import show, suggest
 from drayman.model.codec import UNTYPED, Codec, Unstorable, check_size, describe
+from drayman.model.likeness import find_change
 
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _join_object = msgspec.json.Encoder().encode
 
 
-def resolve_hint(function: Callable[..., Any], annotation: Any) -> Any:
-    """A hint that is missing, or known only to type checkers, counts as Any."""
+def _evaluate(function: Callable[..., Any], annotation: Any) -> Any:
     if annotation is Parameter.empty:
         return Any
-    module = sys.modules.get(getattr(function, "__module__", ""))
-    scope = getattr(inspect.unwrap(function), "__globals__", vars(module) if module else {})
+    inner = inspect.unwrap(function)
+    while isinstance(inner, partial):
+        inner = inspect.unwrap(inner.func)
+    module = sys.modules.get(getattr(inner, "__module__", ""))
+    scope = getattr(inner, "__globals__", vars(module) if module else {})
     holder = SimpleNamespace(__annotations__={"hint": annotation})
+    return typing.get_type_hints(holder, scope, include_extras=True)["hint"]
+
+
+def resolve_hint(function: Callable[..., Any], annotation: Any) -> Any:
+    """A hint that is missing, or known only to type checkers, counts as Any."""
     try:
-        return typing.get_type_hints(holder, scope, include_extras=True)["hint"]
+        return _evaluate(function, annotation)
     except Exception:
         return Any
+
+
+def _unresolved(error: Exception, hint: Any = Any) -> Codec:
+    """Plain values need no hint, so only the others are refused."""
+    remedy = f"Its type hint cannot be read at run time ({error}): import that at module level"
+    return Codec(hint, exact=True, remedy=remedy)
+
+
+def _argument_codecs(function: Callable[..., Any], parameter: Parameter) -> dict[str, Codec]:
+    name, is_rest = parameter.name, parameter.kind is Parameter.VAR_POSITIONAL
+    try:
+        hint = _evaluate(function, parameter.annotation)
+        if parameter.kind is Parameter.VAR_KEYWORD and typing.get_origin(hint) is typing.Unpack:
+            members = typing.get_type_hints(typing.get_args(hint)[0])
+            return {name: Codec(exact=True)} | {key: Codec(each) for key, each in members.items()}
+    except Exception as error:
+        return {name: _unresolved(error, tuple if is_rest else Any)}
+    if hint is Any:
+        return {name: Codec(tuple if is_rest else Any, exact=True, remedy="Give it a type hint")}
+    return {name: Codec(GenericAlias(tuple, (hint, ...)) if is_rest else hint)}
 
 
 def result_codec(function: Callable[..., Any]) -> Codec:
@@ -37,7 +65,10 @@ def result_codec(function: Callable[..., Any]) -> Codec:
         annotation = inspect.signature(function).return_annotation
     except (TypeError, ValueError):
         return UNTYPED
-    return Codec(function if inspect.isclass(function) else resolve_hint(function, annotation))
+    try:
+        return Codec(function if inspect.isclass(function) else _evaluate(function, annotation))
+    except Exception as error:
+        return _unresolved(error)
 
 
 def encode_result(name: str, codec: Codec, value: object, limit: int) -> bytes:
@@ -60,12 +91,15 @@ def encode_data(
     fields = {}
     for key, value in data.items():
         try:
-            fields[key] = msgspec.Raw(codec_for(key).encode(value))
+            fields[str.__str__(key)] = msgspec.Raw(codec_for(key).encode(value))
         except Unstorable as problem:
             raise InvalidPayload(f"{name}({key}=...) got {describe(value)}: {problem}.") from None
     try:
         return check_size(_join_object(fields), limit)
-    except (Unstorable, UnicodeError) as problem:
+    except Unstorable as problem:
+        largest = max(fields, key=lambda key: len(fields[key]))
+        raise InvalidPayload(f"{name}({largest}=...) makes the job too large: {problem}.") from None
+    except UnicodeError as problem:
         raise InvalidPayload(f"the arguments of {name} cannot be stored: {problem}.") from None
 
 
@@ -92,7 +126,12 @@ class Signature:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self._name = name
         self._function = function
-        self._signature = inspect.signature(function)
+        try:
+            self._signature = inspect.signature(function)
+        except (TypeError, ValueError):
+            raise InvalidOption(
+                f"{show(function)} has no signature that can be read. Wrap it in a function."
+            ) from None
         by_kind: dict[object, list[str]] = {}
         for parameter in self._signature.parameters.values():
             by_kind.setdefault(parameter.kind, []).append(parameter.name)
@@ -112,9 +151,8 @@ class Signature:
     @cached_property
     def _codecs(self) -> dict[str | None, Codec]:
         codecs: dict[str | None, Codec] = {}
-        for name, parameter in self._signature.parameters.items():
-            hint: Any = resolve_hint(self._function, parameter.annotation)
-            codecs[name] = Codec(tuple[hint, ...] if name == self._rest else hint)
+        for parameter in self._signature.parameters.values():
+            codecs.update(_argument_codecs(self._function, parameter).items())
         return codecs
 
     @cached_property
@@ -150,6 +188,21 @@ class Signature:
 
     def encode(self, args: tuple[Any, ...], kwargs: dict[str, Any], limit: int) -> bytes:
         return encode_data(self._name, self._bind(args, kwargs), self._codec_for, limit)
+
+    def check_some(self, arguments: Mapping[str, Any], limit: int) -> None:
+        """Refuse arguments that could be part of no call."""
+        self._check_names({**dict.fromkeys(self._required), **arguments})
+        encode_data(self._name, arguments, self._codec_for, limit)
+
+    def holds(self, data: Mapping[str, bytes], key: str, value: object) -> bool:
+        """Whether a job with this data would give its handler this value."""
+        if key not in data:
+            parameter = self._signature.parameters.get(key)
+            return parameter is not None and not find_change(value, parameter.default, False)
+        try:
+            return not find_change(value, self._codec_for(key).decode(data[key]), False)
+        except Unstorable:
+            return False
 
     def encode_all_but_first(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], limit: int
