@@ -1,30 +1,42 @@
 """Typed background jobs for Python on Redis and Valkey."""
 
-from drayman.app import App
-from drayman.batch import BatchJob
-from drayman.call import Call, gather
-from drayman.context import CurrentJob, current_job
-from drayman.errors import (
-    DraymanError,
-    InvalidOption,
-    InvalidPayload,
-    JobCancelled,
-    JobFailed,
-    JobNotFound,
-    QueueFull,
-    Unavailable,
-    UnsupportedFormat,
-)
-from drayman.job import Job
-from drayman.model.cron import Cron
-from drayman.model.failure import Failure
-from drayman.model.info import Attempt, Event, JobInfo, Metrics, Minute, ScheduleInfo, WorkerInfo
-from drayman.model.queue_settings import QueueSettings
-from drayman.model.retry import GiveUp, Retry, Snooze
-from drayman.model.states import State
-from drayman.queue import Queue
-from drayman.task import Task
-from drayman.worker.embedded import Worker
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from drayman.app import App
+    from drayman.batch import BatchJob
+    from drayman.call import Call, gather
+    from drayman.context import CurrentJob, current_job
+    from drayman.errors import (
+        DraymanError,
+        InvalidOption,
+        InvalidPayload,
+        JobCancelled,
+        JobFailed,
+        JobNotFound,
+        QueueFull,
+        Unavailable,
+        UnsupportedFormat,
+    )
+    from drayman.job import Job
+    from drayman.model.cron import Cron
+    from drayman.model.failure import Failure
+    from drayman.model.info import (
+        Attempt,
+        Event,
+        JobInfo,
+        Metrics,
+        Minute,
+        ScheduleInfo,
+        WorkerInfo,
+    )
+    from drayman.model.queue_settings import QueueSettings
+    from drayman.model.retry import GiveUp, Retry, Snooze
+    from drayman.model.states import State
+    from drayman.queue import Queue
+    from drayman.task import Task
+    from drayman.worker.embedded import Worker
 
 __all__ = [
     "App",
@@ -61,3 +73,23 @@ __all__ = [
     "current_job",
     "gather",
 ]
+
+# The names are loaded on first use, since pytest imports this package into every test run.
+_MODULES = (
+    *("errors", "model.states", "model.failure", "model.info", "model.retry", "model.cron"),
+    *("model.queue_settings", "job", "call", "context", "task", "batch", "queue", "app"),
+    "worker.embedded",
+)
+
+# Hidden from type checkers, which would otherwise accept any name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name in __all__:
+            for module in _MODULES:
+                if found := getattr(import_module(f"drayman.{module}"), name, None):
+                    return globals().setdefault(name, found)
+        raise AttributeError(f"module 'drayman' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

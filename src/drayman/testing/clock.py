@@ -1,0 +1,37 @@
+"""Moving queues through time, with all that would have happened meanwhile."""
+
+from collections.abc import Sequence
+
+from drayman.app import App
+from drayman.model.clock import from_datetime
+from drayman.model.states import State
+from drayman.store.ops import claims, outbox, queues, schedules
+from drayman.store.steps import Steps
+
+# A declared schedule ticks only while code vouches for it. A test does so for as long as it runs.
+_VOUCH_FOR = 3600.0
+
+
+def skip(app: App, names: Sequence[str], duration: int) -> Steps[None]:
+    for queue in names:
+        declared = app._schedules.get(queue, {})
+        # Stored first, so that their first ticks fall inside the time that is skipped.
+        for name, definition in declared.items():
+            yield from schedules.put(queue, name, definition, _VOUCH_FOR)
+        yield from queues.skip_ahead(queue, duration)
+        while (due := (yield from schedules.find_due(queue, declared, _VOUCH_FOR))).schedules:
+            for stored in due.schedules:
+                yield from schedules.fire(queue, stored, due.now)
+        yield from claims.tidy(queue)
+    yield from outbox.relay(names)
+
+
+def until_next_delayed(names: Sequence[str]) -> Steps[int | None]:
+    """In microseconds, or None if no queue that is running has a delayed job."""
+    waits = []
+    for queue in names:
+        meta = yield from queues.read_meta(queue)
+        if "paused" not in meta:
+            first = yield from queues.list_jobs(queue, State.DELAYED, 0, 1, None)
+            waits += [max(0, from_datetime(job.run_at) - meta["now"]) for job in first]
+    return min(waits, default=None)

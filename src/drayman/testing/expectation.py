@@ -1,0 +1,62 @@
+"""Which jobs a test means by a task and some of its arguments."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from drayman.app import App
+from drayman.errors import InvalidOption
+from drayman.model.checks import show
+from drayman.model.codec import UNTYPED
+from drayman.model.info import JobInfo
+from drayman.model.signature import encode_data
+from drayman.task import Task
+
+_MOST_LISTED = 20
+
+
+class Expectation:
+    def __init__(
+        self, app: App, task: Task[..., Any] | str | None, arguments: Mapping[str, Any]
+    ) -> None:
+        if not isinstance(task, Task | str | None):
+            raise InvalidOption(f"expected a task or a task's name, not {show(task)}.")
+        if isinstance(task, Task) and task._app is not app:
+            raise InvalidOption(f"{task!r} belongs to another App. Give that to drayman_isolate.")
+        self._name = task.name if isinstance(task, Task) else task
+        self._arguments = arguments
+        known = app._tasks.get(self._name or "")
+        self._signature = known._signature if known else None
+        # An argument that no job could have would make `assert_not_enqueued` pass for nothing.
+        if self._signature:
+            self._signature.check_some(arguments, app._max_payload)
+        else:
+            encode_data(self._name or "a job", arguments, lambda _: UNTYPED, app._max_payload)
+
+    def __str__(self) -> str:
+        name = self._name or "any task"
+        return _call(name, self._arguments) if self._arguments else name
+
+    def is_met_by(self, job: JobInfo) -> bool:
+        if self._name not in (None, job.name):
+            return False
+        data = job.data if isinstance(job.data, dict) else {}
+        if self._signature:
+            raw = {key: msgspec.json.encode(value) for key, value in data.items()}
+            return all(self._signature.holds(raw, *pair) for pair in self._arguments.items())
+        return all(key in data and data[key] == value for key, value in self._arguments.items())
+
+
+def _call(name: str, arguments: Any) -> str:
+    pairs = arguments.items() if isinstance(arguments, Mapping) else ()
+    return f"{name}({', '.join(f'{key}={show(value)}' for key, value in pairs)})"
+
+
+def list_jobs(jobs: Sequence[JobInfo]) -> str:
+    lines = [
+        f"\n  {_call(job.name, job.data)}, {job.state} in {job.queue!r}"
+        for job in jobs[:_MOST_LISTED]
+    ]
+    rest = f"\n  and {len(jobs) - len(lines)} more" if len(jobs) > len(lines) else ""
+    return "".join(lines) + rest or " nothing"
