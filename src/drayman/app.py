@@ -119,14 +119,38 @@ class App:
             return lambda function: self._register(Task(self, function, options))
         return self._register(Task(self, function, options))
 
+    @overload
     def batch(
-        self, *, size: int = 100, wait: Duration = 0.5, **options: Unpack[TaskOptions]
-    ) -> _MakesBatch:
+        self,
+        handler: Callable[[list[BatchJob[T]]], Coroutine[Any, Any, Sequence[R | Exception]]],
+        /,
+    ) -> BatchTask[T, R]: ...
+    @overload
+    def batch(
+        self, handler: Callable[[list[BatchJob[T]]], Sequence[R | Exception]], /
+    ) -> BatchTask[T, R]: ...
+    @overload
+    def batch(self, handler: Callable[[list[BatchJob[T]]], Any], /) -> BatchTask[T, Any]: ...
+    @overload
+    def batch(
+        self, /, *, size: int = 100, wait: Duration = 0.5, **options: Unpack[TaskOptions]
+    ) -> _MakesBatch: ...
+    def batch(
+        self,
+        handler: Any = None,
+        /,
+        *,
+        size: int = 100,
+        wait: Duration = 0.5,
+        **options: Unpack[TaskOptions],
+    ) -> Any:
         """Make a task of a handler that takes up to `size` jobs, gathered for at most `wait`.
 
         It returns a result or an exception for each job, in order, or None if all are done.
         """
-        return lambda handler: self._register(BatchTask(self, handler, size, wait, options))  # type: ignore[return-value]
+        if handler is None:
+            return lambda handler: self._register(BatchTask(self, handler, size, wait, options))
+        return self._register(BatchTask(self, handler, size, wait, options))
 
     def _register(self, task: Task[..., Any]) -> Task[..., Any]:
         if first := self._tasks.get(task.name):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from drayman.task import Task
 
 P = ParamSpec("P")
-R = TypeVar("R")
+R = TypeVar("R", covariant=True)
 S = TypeVar("S")
 
 

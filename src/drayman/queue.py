@@ -47,6 +47,12 @@ class Queue:
     def __repr__(self) -> str:
         return f"<Queue {self.name!r}>"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Queue) and (self._app, self.name) == (other._app, other.name)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     # Adding
 
     def add(self, name: str, data: Data | None = None, **options: Unpack[JobOptions]) -> Job[Any]:
@@ -60,10 +66,10 @@ class Queue:
 
     def add_many(self, jobs: Iterable[NewJob]) -> list[Job[Any]]:
         """Add `(name, data)`, `(name, data, options)`, or mappings with those three keys."""
-        return self._app.enqueue_many(map(self._call_from, jobs))
+        return self._app.enqueue_many(self._calls(jobs))
 
     async def aadd_many(self, jobs: Iterable[NewJob]) -> list[Job[Any]]:
-        return await self._app.aenqueue_many(map(self._call_from, jobs))
+        return await self._app.aenqueue_many(self._calls(jobs))
 
     def _call(self, name: Any, data: Any = None, options: Any = None) -> Call[Any]:
         name = check_label("a task's name", name)
@@ -72,6 +78,11 @@ class Queue:
         parsed = self._options.updated(options) if options else self._options
         draft = Draft(name, encode_untyped(name, data, self._app._max_payload), parsed)
         return Call(self._app, draft, UNTYPED)
+
+    def _calls(self, jobs: Iterable[NewJob]) -> Iterator[Call[Any]]:
+        if not isinstance(jobs, Iterable) or isinstance(jobs, str | Mapping):
+            raise InvalidOption(f"add_many takes a list of jobs, not {show(jobs)}.")
+        return map(self._call_from, jobs)
 
     def _call_from(self, job: NewJob) -> Call[Any]:
         if isinstance(job, Mapping):
@@ -207,7 +218,8 @@ class Queue:
     ) -> Steps[dict[State, int]]:
         if max_age is None and max_count is None:
             raise InvalidOption("cleanup needs max_age, max_count or both.")
-        chosen = [parse_state(state) for state in ([states] if isinstance(states, str) else states)]
+        is_many = isinstance(states, Iterable) and not isinstance(states, str)
+        chosen = [parse_state(state) for state in states] if is_many else [parse_state(states)]
         if unended := [state for state in chosen if state not in ENDED]:
             raise InvalidOption(f"cleanup deletes only ended jobs. Cancel {unended[0]} ones first.")
         age = None if max_age is None else micros("max_age", max_age)

@@ -44,9 +44,21 @@ class Draft:
     def extras(self) -> dict[str, Any]:
         extras = dict(self.options.extras)
         if extras.get("unique") is True:
-            arguments = msgspec.json.encode(msgspec.json.decode(self.data), order="sorted")
-            extras["unique"] = derived_id(self.name, arguments.decode())
+            extras["unique"] = self._fingerprint()
         return extras
+
+    def _fingerprint(self) -> str:
+        """Of the whole call: a later stage's first argument is whatever leads up to it."""
+        parts, stack = [], [self]
+        while stack:
+            draft = stack.pop()
+            stack += draft.sources
+            arguments = msgspec.json.encode(msgspec.json.decode(draft.data), order="sorted")
+            parts += [draft.name, arguments.decode()]
+            if draft.needs:
+                links = draft.passing, len(draft.sources), draft.options.after
+                parts.append(msgspec.json.encode(links).decode())
+        return derived_id(*parts)
 
     def body(self) -> str:
         run: RunOptions = self.options.run

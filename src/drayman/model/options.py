@@ -36,7 +36,10 @@ class JobRef(NamedTuple):
 
 
 class JobOptions(TypedDict, total=False):
-    """What `Task.using` and `Queue.add` take. None means that an option is not set."""
+    """What `Task.using` and `Queue.add` take.
+
+    None unsets an option. The task's own queue, priority, retry and timeout then still apply.
+    """
 
     queue: str | None
     priority: int | Literal["high", "normal", "low"] | None
@@ -76,6 +79,10 @@ class Options:
     def updated(self, changes: Mapping[str, Any]) -> "Options":
         check_known("option", changes, _NAMES)
         merged = {**self.given, **changes}
+        # A job cannot do without these, so None leaves them as they were.
+        for name in ("queue", "priority"):
+            if merged.get(name) is None:
+                merged[name] = self.given.get(name)
         return _parse({name: value for name, value in merged.items() if value is not None})
 
 

@@ -27,7 +27,9 @@ class Snooze(Exception):
     def __init__(self, delay: Duration, hold: Literal["queue", "group"] | None = None) -> None:
         super().__init__(delay, hold)
         self.delay = seconds("Snooze's delay", delay)
-        self.hold = hold and check_choice("Snooze's hold", hold, ("queue", "group"))
+        self.hold = (
+            None if hold is None else check_choice("Snooze's hold", hold, ("queue", "group"))
+        )
 
 
 def _full_name(kind: type) -> str:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import SplitResult, urlsplit, urlunsplit
+from urllib.parse import SplitResult, urlsplit
 
 from redis import ConnectionPool
 from redis.connection import parse_url
@@ -48,12 +48,12 @@ def _split(url: object) -> SplitResult:
         raise InvalidOption(f"the Redis URL does not start with a known scheme. {_EXAMPLE}")
     try:
         parts = urlsplit(url)
-        if (
-            parts.port == 0
-            or "@" in parts.fragment
-            or (parts.port and "@" in parts.path + parts.query)
-        ):
+        # An @ after the host means that a password was cut short, and its end would be shown.
+        has_host = scheme != "unix" or parts.netloc.rpartition("@")[2]
+        beyond = parts.fragment + (parts.path + parts.query if has_host else "")
+        if parts.port == 0 or "@" in beyond:
             raise ValueError
+        (parts.hostname or "").encode("idna")
     except ValueError:
         raise InvalidOption(
             "the Redis URL has a bad host or port. If its password has any of # / ? @ [ ], "
@@ -68,10 +68,14 @@ def _split(url: object) -> SplitResult:
 
 def parse_address(url: str, timeout: float) -> Address:
     parts = _split(url)
-    shown = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+    shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
     try:
         parsed = parse_url(url)  # type: ignore[no-untyped-call]
-        try_timeout = min(0.4 * timeout, parsed.get("socket_timeout") or timeout)
+        try_timeout = min(parsed.get("socket_timeout") or timeout, 0.4 * timeout)
+        if not try_timeout > 0:
+            raise ValueError("socket_timeout must be more than 0")
+        if parsed.get("protocol", 2) not in (2, 3, "2", "3"):
+            raise ValueError("protocol must be 2 or 3")
         address = Address(url, shown, parsed.get("db", 0), try_timeout)
         # This opens no socket, but rejects what a later connection would.
         ConnectionPool(**address.connection_settings(parsed)).make_connection()

@@ -42,7 +42,7 @@ class Store:
         return self._loop_state().driver
 
     def shared_on_loop(self, name: object, make: Callable[[], T]) -> T:
-        """The one object of this name for the running event loop."""
+        """The one object of this name for the running event loop. It may have an `aclose`."""
         shared = self._loop_state().shared
         if name not in shared:
             shared[name] = make()
@@ -68,6 +68,9 @@ class Store:
             yield
         finally:
             if place[0] == os.getpid() and (state := self._loops.pop(place, None)):
+                for shared in state.shared.values():
+                    if hasattr(shared, "aclose"):
+                        await shared.aclose()
                 await state.driver.close()
 
     def close(self) -> None:

@@ -83,7 +83,7 @@ class _Waiters:
         waiter, began = _Waiter(), time.monotonic()
         self._by_id.setdefault(job_id, []).append(waiter)
         self._read_soon([job_id])
-        if not self._tasks:
+        if not self._tasks or self._tasks[0].done():
             self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._listen())]
         try:
             # Even with no time to wait, the job is looked at once.
@@ -100,6 +100,14 @@ class _Waiters:
             raise waiter.error
         return waiter.ending
 
+    async def aclose(self) -> None:
+        """Stop lingering. Waits that are under way go on."""
+        if self._tasks and not self._by_id:
+            tasks, self._tasks = self._tasks, []
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
     def _read_soon(self, ids: list[str]) -> None:
         if ids:
             self._to_read.update(ids)
@@ -114,6 +122,7 @@ class _Waiters:
 
     async def _read(self) -> None:
         """Lingers until a re-read finds no one waiting, so that waits in a row share the set-up."""
+        tasks = self._tasks
         try:
             reread_at = time.monotonic() + REREAD_EVERY
             while True:
@@ -129,9 +138,8 @@ class _Waiters:
                 if is_time:
                     reread_at = time.monotonic() + REREAD_EVERY
         finally:
-            for task in self._tasks:
+            for task in tasks:
                 task.cancel()
-            self._tasks = []
 
     async def _read_once(self) -> None:
         self._wake.clear()
@@ -143,6 +151,8 @@ class _Waiters:
             endings = await self._store.arun(watch(self._queue, list(told)))
         except DraymanError as error:
             failure = error
+            # Those who came meanwhile share the failure: another read would double their deadline.
+            told |= {job_id: list(self._by_id.get(job_id, ())) for job_id in self._to_read}
         for job_id, waiters in told.items():
             for waiter in waiters:
                 waiter.tell(endings.get(job_id), failure)

@@ -1,6 +1,7 @@
 """Carries out store operations on blocking connections. Safe across threads and forks."""
 
 import contextlib
+import os
 import time
 from typing import Any, TypeVar
 
@@ -16,7 +17,14 @@ T = TypeVar("T")
 class SyncDriver:
     def __init__(self, address: Address) -> None:
         parsed = parse_url(address.url)  # type: ignore[no-untyped-call]
-        self.pool = ConnectionPool(**address.connection_settings(parsed))
+        self._settings = address.connection_settings(parsed)
+        self._pools: dict[int, ConnectionPool] = {}
+
+    @property
+    def pool(self) -> ConnectionPool:
+        # One per process: a fork may copy a pool while another thread holds its lock.
+        pid = os.getpid()
+        return self._pools.get(pid) or self._pools.setdefault(pid, ConnectionPool(**self._settings))
 
     def run(self, conversation: Conversation[T]) -> T:
         reply = None
@@ -33,8 +41,9 @@ class SyncDriver:
                     reply = None
 
     def _send(self, request: Send) -> Any:
+        pool = self.pool
         try:
-            connection: Any = self.pool.get_connection()
+            connection: Any = pool.get_connection()
         except (RedisError, OSError) as error:
             return Fault(error, sent=False)
         reusable = False
@@ -49,7 +58,7 @@ class SyncDriver:
             # An interrupted connection would give its reply to the next request.
             if not reusable:
                 connection.disconnect()
-            self.pool.release(connection)
+            pool.release(connection)
         return reply
 
     def close(self) -> None:
