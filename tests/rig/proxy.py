@@ -15,13 +15,17 @@ class Proxy:
         self._lock = threading.Lock()
         self._sockets = set()
         self._is_cut = self._is_silent = False
-        self._drop = None
+        self._drop = self._swallowed = None
         self.dropped = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def drop_reply(self, script, when=lambda request, reply: True, before_closing=lambda: None):
         """Let the next matching call of `script` run, then close its connection with no reply."""
         self._drop = load_script(script).sha.encode(), when, before_closing
+
+    def swallow(self, text):
+        """From now on, pass on nothing from the server that holds `text`."""
+        self._swallowed = text
 
     def cut(self):
         """Close every connection, and each new one, until `restore`."""
@@ -69,7 +73,7 @@ class Proxy:
     def _pump(self, source, sink, is_reply, last_request):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
-                if self._is_silent:
+                if self._is_silent or (is_reply and self._swallowed and self._swallowed in data):
                     continue
                 if not is_reply:
                     last_request += data

@@ -56,12 +56,16 @@ class Fault(NamedTuple):
         """The server's own word for the error, or "" if the server did not answer."""
         if code := _CODES.get(type(self.error)):
             return code
-        answered = isinstance(self.error, exceptions.ResponseError)
-        return str(self.error).partition(" ")[0] if answered else ""
+        if not isinstance(self.error, exceptions.ResponseError):
+            return ""
+        # A long command from a client with no password is refused before it is even parsed.
+        if str(self.error).startswith("Protocol error: unauthenticated"):
+            return "NOAUTH"
+        return str(self.error).partition(" ")[0]
 
     @property
     def spoils_connection(self) -> bool:
-        return not self.code or self.code in _PASSING
+        return self.code in ("", "NOAUTH") or self.code in _PASSING
 
 
 class Refused(Unavailable):
