@@ -1,5 +1,6 @@
 """When a schedule ticks."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
@@ -21,12 +22,25 @@ _ALIASES = {
     "@hourly": "0 * * * *",
     "@minutely": "* * * * *",
 }
+# What each field takes, under the name that cronsim's errors give it, and its longest step.
+_FIELDS = {
+    "second": ("0-59", 60),
+    "minute": ("0-59", 60),
+    "hour": ("0-23", 24),
+    "day-of-month": ("1-31, L or LW, and a day that one of the months has", 31),
+    "month": ("1-12 or JAN-DEC", 12),
+    "day-of-week": ("0-7 or SUN-SAT, FRI#2 or 5L", 7),
+}
+_STEP = re.compile(r"/([0-9]+)")
+# cronsim reads SUN as 0, which no range can end at.
+_UP_TO_SUNDAY = re.compile(r"(?<!sun)(?<!0)-sun")
 _SECOND = timedelta(seconds=1)
+_DAY = timedelta(days=1)
 _SHORTEST_INTERVAL = 100_000
 
 
 def _zone(name: object) -> ZoneInfo | None:
-    if name == "UTC":
+    if name in ("UTC", UTC):
         return None
     try:
         return name if isinstance(name, ZoneInfo) else ZoneInfo(name)  # type: ignore[arg-type]
@@ -78,18 +92,31 @@ class Cron:
         fields = ["*" if field == "?" else field for field in _ALIASES.get(text, text).split()]
         if len(fields) not in (5, 6):
             raise self._refuse(
-                f"it has {len(fields)} fields. Give minute, hour, day, month and weekday, "
-                "with seconds first if there are six."
+                f"it needs 5 or 6 fields, not {len(fields)}: minute, hour, day, month and weekday, "
+                "with seconds first if there are six. For an interval, write '@every 30s'."
             )
+        fields[-1] = _UP_TO_SUNDAY.sub("-7", fields[-1])
         self._fields = " ".join(fields)
         try:
             # cronsim only ever sees wall-clock times: its own rules for zones skip six fields.
             matches = CronSim(self._fields, datetime(2024, 1, 1))  # noqa: DTZ001
             next(matches)
         except (CronSimError, ValueError) as error:
-            raise self._refuse(f"{str(error).lower()}.") from None
+            name = str(error).removeprefix("Bad ")
+            if name not in _FIELDS:
+                raise self._refuse("a number in it is out of range.") from None
+            raise self._refuse(f"bad {name}. Use {_FIELDS[name][0]}.") from None
         except StopIteration:
             raise self._refuse("no date ever matches it.") from None
+        # `*/90` looks like every 90 minutes, and would tick every 60.
+        for field, (name, (_, longest)) in zip(
+            fields[::-1], reversed(_FIELDS.items()), strict=False
+        ):
+            if any(int(step) > longest for step in _STEP.findall(field)):
+                raise self._refuse(
+                    f"a step in the {name} is at most {longest}. "
+                    "For a longer one, use an interval such as '@every 90m'."
+                )
         minute, hour = fields[-5:-3]
         self._fixed_time = "*" not in (minute[0], hour[0]) and len(matches.hours) < 24
 
@@ -98,6 +125,7 @@ class Cron:
         after = aware("next_after", instant).astimezone(UTC)
         if self._interval:
             return to_datetime((from_datetime(after) // self._interval + 1) * self._interval)
+        after = after.replace(microsecond=0)
         if self._fixed_time and self._zone:
             return self._next_fixed_time(after)
         return self._next_in_real_time(after)
@@ -110,7 +138,7 @@ class Cron:
 
     def _change_between(self, early: datetime, late: datetime) -> datetime:
         """The second at which the zone's offset changes, given that it differs at the two ends."""
-        early, offset = early.replace(microsecond=0), self._offset(early)
+        offset = self._offset(early)
         while late - early > _SECOND:
             middle = (early + (late - early) / 2).replace(microsecond=0)
             early, late = (middle, late) if self._offset(middle) == offset else (early, middle)
@@ -131,8 +159,9 @@ class Cron:
         start = after
         while wall := next(self._matches(after, offset := self._offset(start)), None):
             tick = wall.replace(tzinfo=UTC) - offset
-            # Look a day ahead too: the offset may change, and change back before a distant tick.
-            ends = (min(tick, start + timedelta(days=1)), tick)
+            # Before a distant tick the offset may change and change back. That can bring a match
+            # forward only near either end, since no time on the clock in between matches.
+            ends = (min(tick, start + _DAY), max(start, tick - _DAY), tick)
             changed = next((end for end in ends if self._offset(end) != offset), None)
             if changed is None:
                 return tick
