@@ -1,6 +1,8 @@
 """Carrying news of prerequisites to their dependents, within a queue or across queues."""
 
 import contextlib
+import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,11 +12,15 @@ from drayman.errors import DraymanError
 from drayman.model.failure import MAX_MESSAGE, bounded
 from drayman.model.options import JobRef
 from drayman.model.record import TICKET_WIDTH
+from drayman.store.ops.parts import SLOT_WIDTH
 from drayman.store.steps import Run, Steps, pages
 
-_SLOT_WIDTH = 8
 _STANDING = {"completed": "c", "pending": "p"}
 _WHAT_HAPPENED = {"failed": "failed", "cancelled": "was cancelled", "deleted": "was deleted"}
+# Down a long chain, a reason keeps the nearest prerequisite and the one where the trouble began.
+_GO_BETWEEN = re.compile(r"^prerequisite .+? in queue \S+ failed: (?=prerequisite )")
+# A busy queue's outbox may never be empty, and a client has other things to do.
+_CLIENT_PAGES = 100
 
 
 class Slot(NamedTuple):
@@ -31,7 +37,7 @@ class Slot(NamedTuple):
 
     @classmethod
     def parse(cls, address: str) -> "Slot":
-        end = TICKET_WIDTH + _SLOT_WIDTH
+        end = TICKET_WIDTH + SLOT_WIDTH
         queue, job_id = address[end:].split(" ", 1)
         return cls(queue, job_id, address[:TICKET_WIDTH], int(address[TICKET_WIDTH:end], 16))
 
@@ -52,7 +58,8 @@ def _row(slot: Slot, queue: str, news: _News) -> tuple[Any, ...]:
     text = f"{msgspec.json.encode((queue, news.id)).decode()}\n{news.result or ''}"
     cause = None
     if happened := _WHAT_HAPPENED.get(news.state):
-        reason = f": {news.reason}" if news.reason and news.state == "failed" else ""
+        has_reason = news.reason and news.state == "failed"
+        reason = f": {_GO_BETWEEN.sub('', news.reason or '')}" if has_reason else ""
         cause = bounded(f"prerequisite {news.id} in queue {queue} {happened}{reason}", MAX_MESSAGE)
     standing = _STANDING.get(news.state, "b")
     return slot.id, slot.birth, f"{slot.number:08x}", news.version, standing, text, cause
@@ -86,13 +93,15 @@ def link(links: Sequence[tuple[Slot, JobRef]]) -> Steps[set[str]]:
     return _deliver((slot, job.queue, _News(job.id, first, "pending")) for slot, job in links)
 
 
-def relay(queues: Iterable[str]) -> Steps[None]:
+def relay(queues: Iterable[str], most_pages: float = math.inf) -> Steps[None]:
     """Empty these queues' outboxes, and any that fill as a result."""
     remaining = set(queues)
     while remaining:
         queue = remaining.pop()
         delivered: list[tuple[str, str, bool, list[str]]] = []
         while page := (yield Run("take_news", queue, {"delivered": delivered})):
+            if (most_pages := most_pages - 1) < 0:
+                return
             letters: list[_Letter] = []
             delivered = []
             for birth, packed, raw_entries in page:
@@ -106,4 +115,4 @@ def relay(queues: Iterable[str]) -> Steps[None]:
 def relay_if_possible(queues: Iterable[str]) -> Steps[None]:
     """For a client whose own change is safely stored. Workers relay whatever it cannot."""
     with contextlib.suppress(DraymanError):
-        yield from relay(queues)
+        yield from relay(queues, _CLIENT_PAGES)

@@ -9,7 +9,8 @@ from drayman.model.record import TICKET_WIDTH
 from drayman.store.steps import Run, Steps
 
 # An input starts with its slot, its version and its standing.
-_INPUT_HEAD = 8 + TICKET_WIDTH + 1
+SLOT_WIDTH = 8
+_INPUT_HEAD = SLOT_WIDTH + TICKET_WIDTH + 1
 
 
 class Input(NamedTuple):
@@ -31,6 +32,10 @@ def _read(queue: str, birth: str, kind: str) -> Steps[list[bytes]]:
 def read_inputs(queue: str, birth: str) -> Steps[list[Input]]:
     lines = [entry[_INPUT_HEAD:].split(b"\n", 1) for entry in (yield from _read(queue, birth, "i"))]
     return [Input(JobRef(*msgspec.json.decode(job)), result or b"null") for job, result in lines]
+
+
+def read_linked_slots(queue: str, birth: str) -> Steps[set[int]]:
+    return {int(entry[:SLOT_WIDTH], 16) for entry in (yield from _read(queue, birth, "i"))}
 
 
 def read_steps(queue: str, birth: str) -> Steps[dict[str, bytes]]:

@@ -1,50 +1,67 @@
 """Submitting calls, flows included.
 
-A flow is stored last stage first. Each job is stored blocked, and then linked to its prerequisites
-as they are stored. So nothing can finish before its dependent exists, and a job that is never
-fully linked, because its producer died, fails at a deadline instead of waiting for ever.
+A flow is stored last stage first, so nothing can finish before its dependent exists. It is then
+linked first stage first, so a link vouches for all that comes before it. A job that is never fully
+linked, because its producer died, fails at a deadline instead of waiting for ever.
 """
 
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
 
 from drayman.errors import InvalidOption, JobNotFound, Unavailable
-from drayman.model.clock import to_micros
+from drayman.model.clock import MAX_SECONDS, to_micros
 from drayman.model.draft import Draft, derived_id
 from drayman.model.options import JobRef
-from drayman.store.ops import outbox
+from drayman.store.ops import outbox, parts
 from drayman.store.ops.enqueue import Entry, check_room, explain_outage, store_entries
 from drayman.store.ops.outbox import Slot
 from drayman.store.steps import Run, Steps, pages
 
 _LINK_WITHIN = 60.0
-_LINK_TIME_PER_JOB = 0.001
+_TIME_PER_STAGE = 0.1
+_TIME_PER_LINK = 0.001
+
+# A queue, the name of an option, and its value.
+_Identity = tuple[str, str, str]
 
 
-def _identities(draft: Draft) -> set[tuple[str, str, str]]:
+def _stages(drafts: Sequence[Draft]) -> Iterator[Sequence[Draft]]:
+    """Every draft of some flows, the last stages first."""
+    while drafts:
+        yield drafts
+        drafts = [source for draft in drafts for source in draft.sources]
+
+
+def _identities(draft: Draft) -> list[_Identity]:
     """Whatever could make this draft and another one the same job."""
     given = {"id": draft.options.id, **(draft.extras() if draft.options.extras else {})}
     names = ("id", "idempotency_key", "unique")
-    return {(draft.options.queue, name, value) for name in names if (value := given.get(name))}
+    return [(draft.options.queue, name, value) for name in names if (value := given.get(name))]
 
 
-def _walk(drafts: Sequence[Draft]) -> Iterator[Draft]:
-    """Every draft of some flows. Refuses a job that would wait for itself."""
-    stack: list[tuple[Draft, frozenset[tuple[str, str, str]]]] = [(d, frozenset()) for d in drafts]
-    while stack:
-        draft, dependents = stack.pop()
-        own = _identities(draft)
-        awaited = {(job.queue, "id", job.id) for job in draft.options.after}
-        if cycle := (own & dependents) | (awaited & (own | dependents)):
-            queue, name, value = min(cycle)
-            raise InvalidOption(
-                f"this flow has a cycle: the job with {name} {value!r} in queue {queue!r} "
-                f"would wait for itself. Give each stage its own {name}."
-            )
-        above = dependents | own if own else dependents
-        stack += [(source, above) for source in draft.sources]
-        yield draft
+def _check_for_cycles(drafts: Sequence[Draft]) -> None:
+    """Drafts form trees, so only those that stand for one job can close a cycle."""
+    identities = {id(draft): found for draft in drafts if (found := _identities(draft))}
+    if not identities:
+        return
+    waits_for: TopologicalSorter[int | _Identity] = TopologicalSorter()
+    for draft in drafts:
+        own = identities.get(id(draft), [])
+        awaited = [(job.queue, "id", job.id) for job in draft.options.after]
+        waits_for.add(id(draft), *own)
+        nodes: list[int | _Identity] = [id(draft), *own]
+        for node in nodes:
+            waits_for.add(node, *map(id, draft.sources), *awaited)
+    try:
+        waits_for.prepare()
+    except CycleError as error:
+        queue, name, value = min(node for node in error.args[1] if isinstance(node, tuple))
+        raise InvalidOption(
+            f"this flow has a cycle: the job with {name} {value!r} in queue {queue!r} "
+            f"would wait for itself. Give each stage its own {name}."
+        ) from None
 
 
 def _check_prerequisites(jobs: set[JobRef]) -> Steps[None]:
@@ -60,17 +77,28 @@ def _check_prerequisites(jobs: set[JobRef]) -> Steps[None]:
                 )
 
 
-def _links(entry: Entry) -> Iterator[tuple[Slot, Draft | JobRef]]:
-    draft = entry.draft
-    sources: list[Draft | JobRef] = [*draft.sources, *draft.options.after]
-    for number, source in enumerate(sources):
-        yield Slot(draft.options.queue, entry.id, entry.birth, number), source
+def _open_slots(entry: Entry) -> Steps[list[tuple[Slot, Draft | JobRef]]]:
+    """The prerequisites of a stored job that are yet to be linked to it."""
+    # Without a birth, the job has none, or is a duplicate whose flow was submitted before.
+    if not entry.birth:
+        return []
+    queue, linked = entry.draft.options.queue, set()
+    if entry.admission != "created":
+        # Storing these again could run them again: they may have ended and been pruned.
+        linked = yield from parts.read_linked_slots(queue, entry.birth)
+    sources: list[Draft | JobRef] = [*entry.draft.sources, *entry.draft.options.after]
+    return [
+        (Slot(queue, entry.id, entry.birth, number), source)
+        for number, source in enumerate(sources)
+        if number not in linked
+    ]
 
 
 def _store_flows(
     roots: list[Entry], stored: list[str], give_up_at: float, link_within: int
 ) -> Steps[None]:
     level: list[tuple[Slot | None, Entry]] = [(None, entry) for entry in roots]
+    links: list[list[tuple[Slot, JobRef]]] = []
     with_news: set[str] = set()
     while level:
         for slot, entry in level:
@@ -79,19 +107,25 @@ def _store_flows(
                 entry.extras |= {"needs": entry.draft.needs, "link_within": link_within}
             if slot:
                 entry.extras["dependent"] = slot.address
-        with_news |= yield from store_entries([entry for _, entry in level], stored, give_up_at)
-        links = [(slot, JobRef(e.draft.options.queue, e.id)) for slot, e in level if slot]
-        # Without a birth, the job is a duplicate whose flow was submitted before.
-        sources = [link for _, entry in level if entry.birth for link in _links(entry)]
+        news = yield from store_entries([entry for _, entry in level], stored, give_up_at)
+        # Only a prerequisite that was there before can have ended. Other news is others' to carry.
+        if any(slot and entry.admission != "created" for slot, entry in level):
+            with_news |= news
+        links.append([(slot, JobRef(e.draft.options.queue, e.id)) for slot, e in level if slot])
+        sources = []
+        for _, entry in level:
+            sources += yield from _open_slots(entry)
         existing = [(slot, job) for slot, job in sources if isinstance(job, JobRef)]
         with_news |= yield from outbox.attach(existing)
-        with_news |= yield from outbox.link(links + existing)
+        links.append(existing)
         # These ids follow from the slot, so a flow that is submitted again picks up where it was.
         level = [
             (slot, Entry.of(draft, derived_id(slot.address)))
             for slot, draft in sources
             if isinstance(draft, Draft)
         ]
+    for stage in reversed(links):
+        yield from outbox.link(stage)
     yield from outbox.relay_if_possible(with_news)
 
 
@@ -99,20 +133,24 @@ def submit(drafts: Sequence[Draft]) -> Steps[list[Entry]]:
     """Returns an entry for each draft, in order. For a flow, that is its last stage."""
     roots = [Entry.of(draft) for draft in drafts]
     has_flows = any(draft.needs for draft in drafts)
-    everything = list(_walk(drafts)) if has_flows else drafts
+    stages = list(_stages(drafts)) if has_flows else [drafts]
+    everything = [draft for stage in stages for draft in stage] if has_flows else drafts
     patience = max((draft.options.wait_for_room for draft in everything), default=0.0)
     give_up_at = time.monotonic() + patience
     stored: list[str] = []
     try:
         if has_flows:
+            _check_for_cycles(everything)
             yield from _check_prerequisites({job for d in everything for job in d.options.after})
         if len(everything) > 1:
             counts = Counter(draft.options.queue for draft in everything)
             if len(counts) > 1 or len(everything) > len(drafts):
                 yield from check_room(counts, give_up_at)
         if has_flows:
-            link_within = _LINK_WITHIN + patience + _LINK_TIME_PER_JOB * len(everything)
-            yield from _store_flows(roots, stored, give_up_at, to_micros(link_within))
+            links = sum(draft.needs for draft in everything)
+            work = _TIME_PER_STAGE * len(stages) + _TIME_PER_LINK * links
+            link_within = to_micros(min(_LINK_WITHIN + patience + work, MAX_SECONDS))
+            yield from _store_flows(roots, stored, give_up_at, link_within)
         else:
             yield from store_entries(roots, stored, give_up_at)
     except Unavailable as error:
