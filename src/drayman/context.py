@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 import msgspec
 
-from drayman.errors import DraymanError, InvalidOption, JobCancelled
+from drayman.errors import DraymanError, InvalidOption, InvalidPayload, JobCancelled
 from drayman.model.checks import check_label, show
 from drayman.model.claim import Claim
 from drayman.model.clock import maybe_datetime
 from drayman.model.record import Record
+from drayman.model.retry import GiveUp
 from drayman.model.signature import decode_result, encode_result, result_codec
 from drayman.store.ops import parts
 from drayman.store.steps import Steps
@@ -32,6 +33,10 @@ def current_job() -> "CurrentJob":
     if job is None:
         raise DraymanError("current_job() works only inside a task or a middleware.")
     return job
+
+
+class InvalidStep(InvalidPayload, GiveUp):
+    """Fails the job for good: another attempt would repeat the step's work, to the same end."""
 
 
 class CurrentJob:
@@ -84,7 +89,10 @@ class CurrentJob:
 
     @property
     def inputs(self) -> list[Any]:
-        """The results of the job's prerequisites in order, as plain JSON values."""
+        """The results of the job's prerequisites in order, as plain JSON values.
+
+        One that did not complete gives None.
+        """
         return [msgspec.json.decode(result) for result in self._inputs]
 
     @property
@@ -109,12 +117,15 @@ class CurrentJob:
             return self.astep(name, fn, *args, **kwargs)  # type: ignore[return-value]
         saved = self._run(self._begin_step(name))
         if saved is not None:
-            return decode_result(f"step {name!r}", result_codec(fn), saved)  # type: ignore[no-any-return]
+            return _restore_step(name, fn, saved)  # type: ignore[no-any-return]
         try:
             value = fn(*args, **kwargs)
         except BaseException:
             self._taken_steps -= {name}
             raise
+        if inspect.iscoroutine(value):
+            value.close()
+            raise InvalidStep(f"step {name!r} returned a coroutine. Use `await job.astep(...)`.")
         self._run(self._save_step(name, fn, value))
         return value
 
@@ -129,7 +140,7 @@ class CurrentJob:
     async def astep(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         saved = await self._arun(self._begin_step(name))
         if saved is not None:
-            return decode_result(f"step {name!r}", result_codec(fn), saved)
+            return _restore_step(name, fn, saved)
         try:
             value = fn(*args, **kwargs)
             if inspect.isawaitable(value):
@@ -160,13 +171,19 @@ class CurrentJob:
             raise InvalidOption(
                 f"step {name!r} ran twice in one attempt. Give each step a name of its own."
             )
+        if self.cancelled:
+            raise JobCancelled(f"step {name!r} was not begun: the job was told to stop.", self.id)
         self._taken_steps |= {name}
         if self._saved_steps is None and self._claim.has_parts:
             self._saved_steps = yield from parts.read_steps(self.queue, self._record.birth)
         return (self._saved_steps or {}).get(name)
 
     def _save_step(self, name: str, fn: Callable[..., Any], value: object) -> Steps[None]:
-        result = encode_result(f"step {name!r}", result_codec(fn), value, self._app._max_payload)
+        try:
+            limit = self._app._max_payload
+            result = encode_result(f"step {name!r}", result_codec(fn), value, limit)
+        except InvalidPayload as error:
+            raise InvalidStep(str(error)) from None
         token = self._claim.token
         if token and not (yield from parts.save_step(self.queue, self.id, token, name, result)):
             self.cancelled = True
@@ -174,6 +191,13 @@ class CurrentJob:
                 f"step {name!r} was not saved: the job was cancelled, or its lease was lost.",
                 self.id,
             )
+
+
+def _restore_step(name: str, fn: Callable[..., Any], saved: bytes) -> Any:
+    try:
+        return decode_result(f"step {name!r}", result_codec(fn), saved)
+    except InvalidPayload as error:
+        raise InvalidStep(str(error)) from None
 
 
 def _without_server(steps: Steps[T]) -> T:
