@@ -14,13 +14,23 @@ local function prepare_start(job)
   end
 end
 
+-- A job in a group always has a state, so one is made up only if that is damaged.
+local function job_of_pick(pick)
+  if not pick.group then
+    return pick
+  end
+  local job = load_listed(pick.id)
+  note(job, 'group', pick.group)
+  return job
+end
+
 local function start_picks(picks, token)
   local ids, started = {}, {}
   for i, job in ipairs(picks) do
     ids[i] = job.id
   end
   for i, packed in ipairs(get_each(key.states, ids)) do
-    local job = decode(ids[i], packed) or picks[i]
+    local job = decode(ids[i], packed) or job_of_pick(picks[i])
     if job.state == 'waiting' then
       if job.notes ~= NO_NOTES then
         prepare_start(job)
@@ -30,8 +40,8 @@ local function start_picks(picks, token)
       defer('ZADD', key.active, '0', token .. job.id)
       announce('active', job)
       started[#started + 1] = job
-    elseif picks[i].notes.group then
-      groups.free_slot(picks[i].notes.group)
+    elseif picks[i].group then
+      groups.free_slot(picks[i].group)
     end
   end
   return started

@@ -13,24 +13,28 @@ local function rank_of(job)
 end
 
 local function priority_in(rank)
-  return 2147483647 - tonumber(string.sub(rank, 2, 9), 16)
+  local text = string.sub(rank, 2, 9)
+  return text == '7fffffff' and 0 or 2147483647 - tonumber(text, 16)
 end
 
 local function ticket_in(rank)
   return string.sub(rank, 10, RANK_WIDTH)
 end
 
-local loaded, changed_groups = {}, {}
+-- Groups by name; those to be placed, in order; and the head that each of those had.
+local loaded, changed, old_heads = {}, {}, {}
+
+-- Running jobs, the head's rank, the turn and its priority, held until, rests until, the holder.
+local GROUP_LAYOUT = '>I4ssi4ddI2c0'
+local NEW_GROUP = struct.pack(GROUP_LAYOUT, 0, '', '', 0, 0, 0, 0, '')
 
 local function decode_group(name, packed)
-  local running, head, turn, turn_priority, holder, held, rests =
-    0, false, false, false, false, false, false
-  if packed then
-    running, head, turn, turn_priority, holder, held, rests = cmsgpack.unpack(packed)
-  end
+  local running, head, turn, turn_priority, held, rests, holder =
+    struct.unpack(GROUP_LAYOUT, packed or NEW_GROUP)
   loaded[name] = {
-    name = name, running = running, head = head, turn = turn, turn_priority = turn_priority,
-    holder = holder, held = held, rests = rests, saved_head = head, changed = false,
+    name = name, running = running, head = head ~= '' and head, turn = turn ~= '' and turn,
+    turn_priority = turn_priority, held = held > 0 and held, rests = rests > 0 and rests,
+    holder = holder ~= '' and holder,
   }
   return loaded[name]
 end
@@ -46,16 +50,15 @@ end
 -- Returns the group, to be changed: it is put in its right place before the script ends.
 local function open_group(name)
   local group = loaded[name] or decode_group(name, call('HGET', key.groups, name))
-  if not group.changed then
-    group.changed = true
-    changed_groups[#changed_groups + 1] = group
+  if old_heads[name] == nil then
+    old_heads[name], changed[#changed + 1] = group.head, group
   end
   return group
 end
 
 local function first_in_group(name, count)
   local from, to = starting_with(prefix_of(name))
-  return call('ZRANGEBYLEX', key.grouped, from, to, 'LIMIT', '0', digits(count))
+  return call('ZRANGEBYLEX', key.grouped, from, to, 'LIMIT', '0', small_digits(count))
 end
 
 local function rank_in(entry, name)
@@ -117,12 +120,11 @@ local function end_turn(group)
   end
 end
 
-local function place_group(group)
+local function place_group(group, has_new_head)
   local room, rests_until = group_room(group)
   if room == 0 then
     end_turn(group)
-    group.turn_priority = false
-  elseif not group.turn or group.head ~= group.saved_head then
+  elseif not group.turn or has_new_head then
     local priority = priority_in(group.head)
     if not group.turn or priority ~= group.turn_priority then
       group.turn, group.turn_priority = group.turn or hex(next_ticket()), priority
@@ -137,27 +139,27 @@ local function place_group(group)
     defer('ZREM', key.resting, group.name)
   end
   group.rests = rests_until or false
-  if group.head ~= group.saved_head then
+  if has_new_head then
     if group.head then
       defer('ZADD', key.group_heads, digits(tonumber(ticket_in(group.head), 16)), group.name)
     else
       defer('ZREM', key.group_heads, group.name)
     end
-    group.saved_head = group.head
   end
   if group.head or group.running > 0 or group.holder or group.held then
-    defer('HSET', key.groups, group.name, cmsgpack.pack(
-      group.running, group.head, group.turn, group.turn_priority, group.holder, group.held,
-      group.rests))
+    local holder = group.holder or ''
+    defer('HSET', key.groups, group.name, struct.pack(GROUP_LAYOUT, group.running, group.head or '',
+      group.turn or '', group.turn_priority, group.held or 0, group.rests or 0, #holder, holder))
   else
     defer('HDEL', key.groups, group.name)
   end
 end
 
 local function place_groups()
-  for i, group in ipairs(changed_groups) do
-    changed_groups[i], group.changed = nil, false
-    place_group(group)
+  for i = 1, #changed do
+    local group = changed[i]
+    place_group(group, group.head ~= old_heads[group.name])
+    changed[i], old_heads[group.name] = nil, nil
   end
 end
 
@@ -173,7 +175,7 @@ end
 closers[#closers + 1] = place_groups
 
 return {
-  RANK_WIDTH = RANK_WIDTH, rank_in = rank_in, priority_in = priority_in, ticket_in = ticket_in,
+  RANK_WIDTH = RANK_WIDTH, rank_in = rank_in, priority_in = priority_in,
   preload = preload_groups, open = open_group, first_in = first_in_group, join = join_group,
   leave = leave_group, free_slot = free_group_slot, hold = hold_group, room = group_room,
   end_turn = end_turn, place = place_groups, rouse = rouse_groups,

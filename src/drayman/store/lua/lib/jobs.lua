@@ -17,33 +17,49 @@ end
 
 -- Sorted sets give their lowest score first.
 local function score_of(priority)
-  return priority == 0 and '0' or digits(-priority)
+  return small_digits(0 - priority)
 end
+
+-- Every job is saved and loaded on its way through, and struct costs a fraction of MessagePack.
+-- The fields are state, priority, attempts, last start, ticket, token and group. Other notes follow.
+local STATE_LAYOUT = '>si4I4dc13sI2c0'
 
 -- A damaged state reads as none, so that it cannot stop the jobs around it.
 local function decode(id, packed)
   if not packed then
     return nil
   end
-  local ok, state, priority, ticket, attempts, token, started, notes =
-    pcall(cmsgpack.unpack, packed)
-  if ok and HAS_ENDED[state] ~= nil and type(priority) == 'number' and type(ticket) == 'string'
-      and type(attempts) == 'number' and started ~= nil then
-    return {
-      id = id, state = state, priority = priority, ticket = ticket, attempts = attempts,
-      token = token, started = started, notes = type(notes) == 'table' and notes or NO_NOTES,
-    }
+  local ok, state, priority, attempts, started, ticket, token, group, rest =
+    pcall(struct.unpack, STATE_LAYOUT, packed)
+  if not ok or HAS_ENDED[state] == nil then
+    return nil
   end
+  local notes = NO_NOTES
+  if rest <= #packed then
+    ok, notes = pcall(cmsgpack.unpack, string.sub(packed, rest))
+    if not ok or type(notes) ~= 'table' then
+      notes = {}
+    end
+    notes.group = group ~= '' and group or nil
+  elseif group ~= '' then
+    notes = { group = group }
+  end
+  return {
+    id = id, state = state, priority = priority, ticket = ticket, attempts = attempts,
+    token = token ~= '' and token, started = started > 0 and started, notes = notes,
+  }
 end
 
 local function save(job)
-  local packed
-  if next(job.notes) then
-    packed = cmsgpack.pack(
-      job.state, job.priority, job.ticket, job.attempts, job.token, job.started, job.notes)
-  else
-    packed = cmsgpack.pack(
-      job.state, job.priority, job.ticket, job.attempts, job.token, job.started)
+  local notes = job.notes
+  local group = notes.group or ''
+  local packed = struct.pack(STATE_LAYOUT, job.state, job.priority, job.attempts,
+    job.started or 0, job.ticket, job.token or '', #group, group)
+  local first = next(notes)
+  if first and (first ~= 'group' or next(notes, first)) then
+    notes.group = nil
+    packed = packed .. cmsgpack.pack(notes)
+    notes.group = group ~= '' and group or nil
   end
   defer('HSET', key.states, job.id, packed)
 end

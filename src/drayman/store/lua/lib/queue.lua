@@ -38,9 +38,19 @@ local function digits(number)
   return string.format('%d', number)
 end
 
+-- Formatting is slow, and the same small numbers come up again and again.
+local function remembering(format)
+  local known = {}
+  return function(number)
+    known[number] = known[number] or string.format(format, number)
+    return known[number]
+  end
+end
+local small_digits, length_text = remembering('%d'), remembering('%03x')
+
 -- The length comes first, so that no text's prefix is the start of another's.
 local function prefix_of(text)
-  return string.format('%03x', #text) .. text
+  return length_text(#text) .. text
 end
 
 -- The bounds of a lexical range. No UTF-8 text holds byte 255.

@@ -3,8 +3,9 @@
 
 local channel_prefix = ARGV[2]
 
+-- A user may be denied channels, and a hint must never stop a script halfway.
 local function publish(channel, message)
-  redis.call('SPUBLISH', channel_prefix .. channel, cmsgpack.pack(message))
+  redis.pcall('SPUBLISH', channel_prefix .. channel, cmsgpack.pack(message))
 end
 
 local must_wake = false
@@ -17,7 +18,7 @@ local events, has_listener = {}, nil
 
 local function announce(kind, job, detail)
   if has_listener == nil then
-    has_listener = redis.call('PUBSUB', 'SHARDNUMSUB', channel_prefix .. 'events')[2] > 0
+    has_listener = (redis.pcall('PUBSUB', 'SHARDNUMSUB', channel_prefix .. 'events')[2] or 0) > 0
   end
   if has_listener then
     events[#events + 1] = { kind, job.id, name_of(job.id), job.attempts, now, detail or false }

@@ -14,10 +14,9 @@ local function pick_from_group(picks, taken_entries, turn, name, share, priority
   group.head = groups.rank_in(entries[1], name)
   while taken < count and group.head and groups.priority_in(group.head) == priority do
     taken = taken + 1
-    local pick = new_job(string.sub(entries[taken], #name + 4 + groups.RANK_WIDTH), priority,
-      groups.ticket_in(group.head))
-    pick.notes = { group = name }
-    picks[#picks + 1], taken_entries[#taken_entries + 1] = pick, entries[taken]
+    local id = string.sub(entries[taken], #name + 4 + groups.RANK_WIDTH)
+    picks[#picks + 1] = { id = id, group = name }
+    taken_entries[#taken_entries + 1] = entries[taken]
     group.head = groups.rank_in(entries[taken + 1], name)
   end
   group.running = group.running + taken
