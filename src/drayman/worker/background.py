@@ -62,8 +62,8 @@ def run_event_loop(main: Coroutine[Any, Any, T]) -> T:
     try:
         task = loop.create_task(main)
         while not task.done():
-            # asyncio lets sys.exit() in any task, even one that a handler made, end the loop.
-            with contextlib.suppress(SystemExit):
+            # asyncio lets these two end the loop from any task, even one that a handler made.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 loop.run_until_complete(task)
         return task.result()
     finally:

@@ -10,7 +10,7 @@ import struct
 import tempfile
 import time
 import types
-from collections.abc import Awaitable, Generator, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -30,6 +30,39 @@ class Overdue(NamedTuple):
     name: str
     attempt: int
     outcomes: list[Outcome]
+
+
+class Notice:
+    """A run's place on the board. It shows when the handler is executing, and not just waiting."""
+
+    def __init__(self, memory: mmap.mmap, slot: int) -> None:
+        self._memory = memory
+        self.slot = slot
+
+    def call(self, handler: Callable[[], Any]) -> Any:
+        self._memory[self.slot + _EXECUTING_AT] = True
+        try:
+            return handler()
+        finally:
+            self._memory[self.slot + _EXECUTING_AT] = False
+
+    @types.coroutine
+    def track(self, awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
+        memory, executing = self._memory, self.slot + _EXECUTING_AT
+        steps: Any = awaitable.__await__()
+        advance, value = steps.send, None
+        while True:
+            memory[executing] = True
+            try:
+                waiting_on = advance(value)
+            except StopIteration as done:
+                return done.value
+            finally:
+                memory[executing] = False
+            try:
+                advance, value = steps.send, (yield waiting_on)
+            except BaseException as thrown:
+                advance, value = steps.throw, thrown
 
 
 class Board:
@@ -58,33 +91,15 @@ class Board:
     def beat(self, running: int) -> None:
         _HEADER.pack_into(self._memory, 0, time.monotonic(), running)
 
-    def post(self, timeout: float, if_missed: Overdue, executing: bool) -> int:
+    def post(self, timeout: float, if_missed: Overdue) -> Notice:
         slot, packed = self._free.pop(), msgspec.msgpack.encode(if_missed)
         self._memory[slot + _SLOT.size : slot + _SLOT.size + len(packed)] = packed
-        _SLOT.pack_into(self._memory, slot, time.monotonic() + timeout, len(packed), executing)
-        return slot
+        _SLOT.pack_into(self._memory, slot, time.monotonic() + timeout, len(packed), False)
+        return Notice(self._memory, slot)
 
-    def clear(self, slot: int) -> None:
-        _SLOT.pack_into(self._memory, slot, 0.0, 0, False)
-        self._free.append(slot)
-
-    @types.coroutine
-    def track(self, slot: int, awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
-        """Await, and show when this handler is the one on the loop, not just waiting for it."""
-        steps: Any = awaitable.__await__()
-        advance, value = steps.send, None
-        while True:
-            self._memory[slot + _EXECUTING_AT] = True
-            try:
-                waiting_on = advance(value)
-            except StopIteration as done:
-                return done.value
-            finally:
-                self._memory[slot + _EXECUTING_AT] = False
-            try:
-                advance, value = steps.send, (yield waiting_on)
-            except BaseException as thrown:
-                advance, value = steps.throw, thrown
+    def clear(self, notice: Notice) -> None:
+        _SLOT.pack_into(self._memory, notice.slot, 0.0, 0, False)
+        self._free.append(notice.slot)
 
     # The supervisor reads.
 

@@ -11,15 +11,16 @@ import msgspec
 
 from drayman.app import App
 from drayman.batch import BatchTask
-from drayman.worker.background import Background, run_event_loop
+from drayman.worker.background import Background
 from drayman.worker.board import Board
 from drayman.worker.config import WorkerConfig
 from drayman.worker.executor import Supervision
 from drayman.worker.loader import AppLocation
-from drayman.worker.logs import log, set_up_logging
+from drayman.worker.logs import log
 from drayman.worker.loop import WorkLoop
 from drayman.worker.reporter import Reporter
 from drayman.worker.runners.local import lifespan
+from drayman.worker.startup import run_app
 from drayman.worker.subprocesses import Channel, join_parent, read_first, resident_memory
 
 # "retiring" asks for a replacement. "drained" and "abandoning" both end the work in good order,
@@ -109,12 +110,4 @@ async def _work(app: App, orders: Orders, parent: socket.socket) -> None:
 def main() -> None:
     parent = join_parent()
     orders = read_first(parent, Orders)
-    config = orders.config
-    try:
-        app = orders.location.load()
-        set_up_logging(config.log_level, config.log_format)
-        run_event_loop(_work(app, orders, parent))
-    except Exception:
-        set_up_logging(config.log_level, config.log_format)
-        log.exception("worker process %d failed", os.getpid())
-        sys.exit(1)
+    run_app("worker", orders.location, orders.config, lambda app: _work(app, orders, parent))

@@ -50,6 +50,8 @@ class Worker:
     ) -> None:
         if not isinstance(app, App):
             raise InvalidOption(f"a Worker takes an App, not {show(app)}.")
+        if handler is not None and not callable(handler):
+            raise InvalidOption(f"handler must be a function of the job, not {show(handler)}.")
         self._app = app
         self._config = make_config(app, queues, concurrency, rate_limit, drain_timeout)
         self._catch_all = None if handler is None else CatchAll(app, handler, {"name": "handler"})

@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 from drayman.app import App
 from drayman.model.claim import Outcome
 from drayman.task import Task
 from drayman.worker import outcomes
-from drayman.worker.board import Board, Overdue
+from drayman.worker.board import Board, Notice, Overdue
 from drayman.worker.config import WorkerConfig
 from drayman.worker.loader import AppLocation, locate_for
 from drayman.worker.logs import JobTag, OutageLog, log_job
@@ -24,6 +23,8 @@ STOP_GRACE = 2.0
 # A job that has been through this many crashes may be their cause.
 SUSPECT_AFTER = 2
 _SUSPECTS_AT_ONCE = 8
+# A timer this late was held up by a blocked loop, which then gets this long to catch up.
+_LATE, _CATCH_UP = 0.02, 0.1
 
 
 class Supervision(NamedTuple):
@@ -65,8 +66,8 @@ class Executor:
         finally:
             if run.timer:
                 run.timer.cancel()
-            if run.board_slot is not None and self._supervision:
-                self._supervision.board.clear(run.board_slot)
+            if run.notice and self._supervision:
+                self._supervision.board.clear(run.notice)
         return _as_stopped(run, ended) if run.stopped_by else ended
 
     async def _in_process(self, run: Run, is_suspect: bool) -> list[Outcome]:
@@ -78,28 +79,40 @@ class Executor:
 
         def on_start() -> None:
             if run.timeout:
-                run.timer = self._loop.call_later(run.timeout, run.stop, "timeout")
+                self._start_timer(run, run.timeout, _stop_at_timeout)
 
         def grace() -> float:
             return STOP_GRACE if run.stopped_by in ("cancel", "lost") else 0.0
 
         async with self._suspect_turns if is_suspect else contextlib.nullcontext():
-            return await self._processes.run(location, run.jobs, on_start, grace)
+            return await self._processes.run(location, run, on_start, grace)
 
-    def _set_deadline(self, run: Run) -> Callable[..., Any] | None:
+    def _start_timer(self, run: Run, seconds: float, on_due: Callable[[Run], None]) -> None:
+        run.timer = self._loop.call_later(
+            seconds, self._ring, run, on_due, self._loop.time() + seconds
+        )
+
+    def _ring(self, run: Run, on_due: Callable[[Run], None], due: float) -> None:
+        # The handler may have ended in good time, with the news of it waiting behind this timer.
+        if self._loop.time() - due > _LATE:
+            run.timer = self._loop.call_later(_CATCH_UP, on_due, run)
+        else:
+            on_due(run)
+
+    def _set_deadline(self, run: Run) -> Notice | None:
         assert run.timeout
-        run.timer = self._loop.call_later(run.timeout, self._time_out, run)
+        self._start_timer(run, run.timeout, self._time_out)
         if not self._supervision:
             return None
         board, task, first = self._supervision.board, run.task, run.jobs[0]
         missed = [outcomes.timed_out(task, job, run.timeout) for job in run.jobs]
         overdue = Overdue(first.queue, first.name, first.attempt, missed)
-        run.board_slot = board.post(run.timeout, overdue, executing=not task._is_async)
-        return partial(board.track, run.board_slot)
+        run.notice = board.post(run.timeout, overdue)
+        return run.notice
 
     def _time_out(self, run: Run) -> None:
         run.stop("timeout")
-        run.timer = self._loop.call_later(STOP_GRACE, self._on_stuck, run)
+        self._start_timer(run, STOP_GRACE, self._on_stuck)
 
     def _on_stuck(self, run: Run) -> None:
         run.is_stuck = True
@@ -113,6 +126,10 @@ class Executor:
     async def close(self) -> None:
         self._local.close()
         await self._processes.close()
+
+
+def _stop_at_timeout(run: Run) -> None:
+    run.stop("timeout")
 
 
 def _as_stopped(run: Run, ended: list[Outcome]) -> list[Outcome]:

@@ -9,14 +9,17 @@ from drayman.context import CurrentJob
 from drayman.model.claim import Claim, Outcome
 from drayman.store.steps import PAGE, PAGE_BYTES
 from drayman.task import Task
+from drayman.worker import outcomes
 from drayman.worker.logs import JobTag
 from drayman.worker.reporter import Reporter
-from drayman.worker.run import Run
+from drayman.worker.run import Run, StopCause
 from drayman.worker.source import ClaimKey, Progress, Source
 
 # While the server works on one exchange, this process works on the jobs of the other.
 EXCHANGES_AT_ONCE = 2
 _PROGRESS_EVERY = 0.1
+# The limit may be changed meanwhile, so a throttled worker asks again this often.
+_LONGEST_THROTTLE = 1.0
 
 # An outcome, with the attempt, the task's name and the task, for reporting. No name, no report.
 Ended = tuple[Outcome, int, str | None, Task[..., Any] | None]
@@ -63,9 +66,21 @@ class Feed:
                     job._is_lost = job.cancelled = True
                     report = self._reporter.cancelled if was_cancelled else self._reporter.lost
                     report(JobTag.of(job))
-                    if all(each._is_lost for each in run.jobs):
-                        run.stop("cancel" if was_cancelled else "lost")
+                    self._let_go(run, job, "cancel" if was_cancelled else "lost")
                     return
+
+    def _let_go(self, run: Run, job: CurrentJob, cause: StopCause) -> None:
+        if run.is_gathering:
+            run.jobs.remove(job)
+            self.hand_back(job._claim)
+            self._on_change()
+        elif all(each._is_lost for each in run.jobs):
+            run.stop(cause)
+        elif run.tell_of_cancels:
+            run.tell_of_cancels()
+
+    def hand_back(self, claim: Claim) -> None:
+        self.ended.append((outcomes.plain("unstarted", claim), claim.attempt, None, None))
 
     def on_progress(self, job: CurrentJob) -> None:
         """Called from any thread."""
@@ -111,7 +126,7 @@ class Feed:
         (self._is_dry.clear if self.has_work else self._is_dry.set)()
         if answer.throttled_for and not self.is_throttled:
             self.is_throttled = True
-            self._loop.call_later(answer.throttled_for, self._end_throttle)
+            self._loop.call_later(min(answer.throttled_for, _LONGEST_THROTTLE), self._end_throttle)
         if answer.next_change is not None:
             self._wake_in(answer.next_change)
         everything = self._reporter.wants_everything

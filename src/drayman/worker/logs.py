@@ -17,6 +17,8 @@ log = logging.getLogger("drayman")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _COLOURS = {"DEBUG": "2", "INFO": "36", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
 _REMIND_EVERY = 60.0
+# A connection that was dropped, and is made again at once, is not worth a line.
+_BLIP = 0.3
 
 
 class JobTag(NamedTuple):
@@ -105,19 +107,26 @@ class OutageLog:
 
     def __init__(self) -> None:
         self._began: float | None = None
-        self._reported = 0.0
+        self._reported: float | None = None
         self.outages = 0
+
+    @property
+    def is_on(self) -> bool:
+        return self._began is not None
 
     def __call__(self, error: DraymanError | None) -> None:
         now = time.monotonic()
         if error is None:
-            if self._began is not None:
+            if self._began is not None and self._reported is not None:
                 log.info("Redis is back after %.1f s", now - self._began)
-            self._began = None
+            self._began = self._reported = None
         elif self._began is None:
-            self._began = self._reported = now
+            self._began = now
             self.outages += 1
-            log.warning("%s The worker will keep trying.", error)
+        elif self._reported is None:
+            if now - self._began > _BLIP:
+                self._reported = now
+                log.warning("%s The worker will keep trying.", error)
         elif now - self._reported > _REMIND_EVERY:
             self._reported = now
             log.warning("%s Still trying after %.0f s.", error, now - self._began)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -38,8 +39,11 @@ class WorkLoop:
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._config = config
+        # A job's end leads to the next one's start, which must not inherit its context variables.
+        self._context = contextvars.copy_context()
         self._background, self._exchanges = Background(), Background()
         store, outage = app._store, OutageLog()
+        self._outage = outage
         sources = [JobSource(store, name, worker_id, config, outage) for name in config.queues]
         self._follow_cancels = lambda: follow_cancels(store, worker_id, sources)
         self._feeds = [Feed(source, reporter, self._changed) for source in sources]
@@ -53,6 +57,8 @@ class WorkLoop:
             math.ceil(config.concurrency / EXCHANGES_AT_ONCE) if split else math.inf
         )
         self._reserved = 0
+        # Outcomes that are on their way to the server.
+        self._settling = 0
         self._topping_up: set[Feed] = set()
         self._turns = itertools.count(1)
         self._dispatch_is_due = False
@@ -63,8 +69,13 @@ class WorkLoop:
 
     async def run(self, on_beat: Callable[[], None] = lambda: None) -> None:
         """Returns after `stop`. Handlers that would not end are left in `slots.runs`."""
+
+        def beat() -> None:
+            on_beat()
+            self.slots.conditions.check()
+
         background = self._background
-        background.keep_running("watches the loop", lambda: watch_loop(self.slots.runs, on_beat))
+        background.keep_running("watches the loop", lambda: watch_loop(self.slots.runs, beat))
         background.keep_running("listens for cancels", self._follow_cancels)
         for feed in self._feeds:
             feed.source.start(background, feed.on_lost)
@@ -94,9 +105,14 @@ class WorkLoop:
         return not any(feed.ended or feed.exchanges for feed in self._feeds)
 
     def _has_drained(self) -> bool:
-        return (
-            self.is_stopping and self._is_quiet() and all(run.is_stuck for run in self.slots.runs)
-        )
+        return self.is_stopping and self._has_settled() and all(r.is_stuck for r in self.slots.runs)
+
+    def _unsettled(self) -> int:
+        return self._settling + sum(len(feed.ended) for feed in self._feeds)
+
+    def _has_settled(self) -> bool:
+        # With no outcome to store, a server that is away is not worth waiting for.
+        return self._is_quiet() or (self._outage.is_on and not self._unsettled())
 
     async def _wind_up(self) -> None:
         for run in self.slots.runs:
@@ -106,9 +122,9 @@ class WorkLoop:
                 await self.slots.conditions.until(self._has_drained)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(WIND_UP):
-                await self.slots.conditions.until(self._is_quiet)
-        if unsent := sum(len(feed.ended) + feed.exchanges for feed in self._feeds):
-            log.warning("stopping with %d requests unanswered: some jobs may run again", unsent)
+                await self.slots.conditions.until(self._has_settled)
+        if unsent := self._unsettled():
+            log.warning("stopping with %d outcomes not stored: those jobs may run again", unsent)
         self._feeds = []
         await self._exchanges.finish()
         await self._background.finish()
@@ -131,13 +147,15 @@ class WorkLoop:
         # Soon rather than now: every job that ends in this turn of the loop shares an exchange.
         if not self._dispatch_is_due:
             self._dispatch_is_due = True
-            self._loop.call_soon(self._dispatch)
+            self._loop.call_soon(self._dispatch, context=self._context)
 
     def _dispatch(self) -> None:
         self._dispatch_is_due = False
         for _ in range(EXCHANGES_AT_ONCE):
             free = [feed for feed in self._feeds if feed.exchanges < EXCHANGES_AT_ONCE]
             self._share_slots(free)
+        if self.slots.due:
+            self.slots.begin_due_batches(but_for=self._topping_up)
         self.slots.conditions.check()
 
     def _allowance(self) -> float:
@@ -186,7 +204,9 @@ class WorkLoop:
             self._topping_up.add(feed)
         if self._pacer:
             self._pacer.reserve(slots + extra)
-        self._exchanges.start(self._exchange(feed, *feed.take_parcel(), slots, extra))
+        ended, progress = feed.take_parcel()
+        self._settling += len(ended)
+        self._exchanges.start(self._exchange(feed, ended, progress, slots, extra))
 
     async def _exchange(
         self, feed: Feed, ended: list[Ended], progress: list[Progress], slots: int, extra: int
@@ -199,6 +219,7 @@ class WorkLoop:
             log.exception("an exchange with queue %r failed", feed.source.name)
             await asyncio.sleep(1)
             feed.ended += ended
+        self._settling -= len(ended)
         feed.exchanges -= 1
         self._reserved -= slots
         if extra:
@@ -210,4 +231,6 @@ class WorkLoop:
             self.slots.fill(feed, claims, most_runs)
             self.claimed += len(claims)
             self.on_claims()
+        if extra:
+            self.slots.begin_due_batches(but_for=self._topping_up)
         self._changed()

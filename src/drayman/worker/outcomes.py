@@ -18,6 +18,11 @@ def plain(kind: OutcomeKind, claim: Claim) -> Outcome:
     return Outcome(kind, claim.id, claim.token)
 
 
+def unknown(claim: Claim, name: str) -> Outcome:
+    reason = f"unknown task {name!r}: no worker that met the job had it"
+    return Outcome("unknown", claim.id, claim.token, reason=reason)
+
+
 def failed(claim: Claim, failure: Failure, reason: str = "", delay: float | None = None) -> Outcome:
     """With a delay, the job is tried again."""
     return Outcome(

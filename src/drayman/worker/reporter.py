@@ -1,5 +1,6 @@
 """Says what happens to jobs: in the log, and to a worker's callbacks."""
 
+import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
@@ -44,7 +45,7 @@ class Reporter:
             try:
                 if inspect.isawaitable(pending := callback(event)):
                     self.background.start(_await_callback(pending, kind, tag))
-            except Exception as error:
+            except (Exception, SystemExit, asyncio.CancelledError) as error:
                 _log_callback_error(kind, tag, error)
 
     def started(self, tag: JobTag) -> None:
@@ -108,10 +109,10 @@ class Reporter:
 async def _await_callback(pending: Awaitable[object], kind: str, tag: JobTag) -> None:
     try:
         await pending
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         _log_callback_error(kind, tag, error)
 
 
-def _log_callback_error(kind: str, tag: JobTag, error: Exception) -> None:
+def _log_callback_error(kind: str, tag: JobTag, error: BaseException) -> None:
     failure = describe_exception(error)
     log_job(logging.ERROR, tag, f"a {kind!r} callback raised {failure}", failure.traceback)

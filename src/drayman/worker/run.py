@@ -1,8 +1,10 @@
 import asyncio
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from drayman.context import CurrentJob
 from drayman.task import Task
+from drayman.worker.board import Notice
 
 if TYPE_CHECKING:
     from drayman.worker.feed import Feed
@@ -17,9 +19,13 @@ class Run:
     # It has been told to stop at its timeout, and has not.
     is_stuck = False
     has_begun = False
+    # It is a batch that still takes jobs.
+    is_gathering = False
+    # Passes each job's `cancelled` on to the runner process, if there is one.
+    tell_of_cancels: Callable[[], None] | None = None
     coroutine: "asyncio.Task[None] | None" = None
     timer: asyncio.TimerHandle | None = None
-    board_slot: int | None = None
+    notice: Notice | None = None
 
     def __init__(self, feed: "Feed", task: Task[..., Any], job: CurrentJob) -> None:
         self.feed = feed

@@ -1,7 +1,7 @@
 """Puts claimed jobs into a worker's slots: one each, a batch together, or a suspect on its own."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from drayman.app import App
@@ -61,6 +61,8 @@ class Slots:
         self.runs: set[Run] = set()
         # Batches that hold a slot and still take jobs.
         self._gathering: dict[tuple[Feed, Task[..., Any]], Run] = {}
+        # Those of them that have waited long enough, but for jobs that are already asked for.
+        self.due: set[Run] = set()
         # Suspects that wait for an empty worker, or have one. Nothing is claimed meanwhile.
         self.loners: set[Run] = set()
         self._loner_turn = asyncio.Lock()
@@ -84,8 +86,7 @@ class Slots:
                 continue
             task = tasks.get(record.name) or self._catch_all
             if task is None:
-                reason = f"unknown task {record.name!r}: no worker that met the job had it"
-                unknown = Outcome("unknown", claim.id, claim.token, reason=reason)
+                unknown = outcomes.unknown(claim, record.name)
                 feed.ended.append((unknown, claim.attempt, record.name, None))
             elif isinstance(task, BatchTask):
                 job: CurrentJob = BatchJob(self._app, name, claim, record, on_progress)
@@ -95,7 +96,7 @@ class Slots:
                 self._begin(self._occupy(feed, task, job))
             else:
                 overflowed = True
-                _hand_back(feed, claim)
+                feed.hand_back(claim)
         # Asking again would only claim and hand back the same jobs.
         if overflowed:
             self.begin_batches()
@@ -113,23 +114,40 @@ class Slots:
         if not is_suspect and (run := self._gathering.get((feed, task))):
             run.jobs.append(job)
         elif len(self.runs) >= most_runs:
-            _hand_back(feed, job._claim)
+            feed.hand_back(job._claim)
             return False
         elif is_suspect:
             self._begin(self._occupy(feed, task, job))
             return True
         else:
             run = self._gathering[feed, task] = self._occupy(feed, task, job)
-            run.timer = self._loop.call_later(task._wait, self._begin_batch, run)
+            run.is_gathering = True
+            run.timer = self._loop.call_later(task._wait, self._end_wait, run)
         if len(run.jobs) == task._size:
             self._begin_batch(run)
         return True
 
+    def _end_wait(self, run: Run) -> None:
+        self.due.add(run)
+        self._on_change()
+
+    def begin_due_batches(self, but_for: Container[Feed]) -> None:
+        for run in [run for run in self.due if run.feed not in but_for]:
+            self._begin_batch(run)
+
     def _begin_batch(self, run: Run) -> None:
         del self._gathering[run.feed, run.task]
+        self.due.discard(run)
+        run.is_gathering = False
         if run.timer:
             run.timer.cancel()
-        self._begin(run)
+        if run.jobs:
+            self._begin(run)
+        else:
+            # All its jobs were cancelled as it gathered.
+            self.runs.discard(run)
+            run.feed.runs.discard(run)
+            self._on_change()
 
     def begin_batches(self) -> None:
         for run in list(self._gathering.values()):
@@ -169,16 +187,16 @@ class Slots:
 
     async def _perform_alone(self, run: Run) -> list[Outcome]:
         async with self._loner_turn:
-            await self.conditions.until(lambda: self.runs == self.loners and self._is_quiet())
+            await self.conditions.until(self._is_empty)
             if not await run.feed.source.mark_alone(run.jobs[0]._claim):
                 return [outcomes.plain("unstarted", run.jobs[0]._claim)]
             self._report_start(run)
             return await self._executor.execute(run)
 
+    def _is_empty(self) -> bool:
+        # A handler that is stuck may never end, and nothing is claimed while a suspect waits.
+        return all(run.is_stuck for run in self.runs - self.loners) and self._is_quiet()
+
     def _report_start(self, run: Run) -> None:
         for job in run.jobs:
             self._reporter.started(JobTag.of(job))
-
-
-def _hand_back(feed: Feed, claim: Claim) -> None:
-    feed.ended.append((outcomes.plain("unstarted", claim), claim.attempt, None, None))

@@ -5,6 +5,7 @@ Each is a fresh interpreter. A fork would copy locks that other threads hold.
 
 import asyncio
 import contextlib
+import io
 import json
 import os
 import signal
@@ -24,7 +25,8 @@ _PR_SET_PDEATHSIG = 1
 # Signals are held until `join_parent` has set their handlers, as imports take a while.
 _BOOT = (
     "import json, os, signal, sys; signal.pthread_sigmask(signal.SIG_BLOCK, (2, 15)); "
-    "sys.path[:] = json.loads(os.environ.pop('_DRAYMAN_PATH')); import {module}; {module}.main()"
+    "sys.path[:], sys.argv[3:] = json.loads(os.environ.pop('_DRAYMAN_SYS')); "
+    "import {module}; {module}.main()"
 )
 
 
@@ -76,11 +78,12 @@ class Subprocess:
         with theirs:
             channel = await Channel.open(ours)
             code = _BOOT.format(module=module)
+            inherited = json.dumps([sys.path, sys.argv], default=str)
             try:
                 popen = subprocess.Popen(  # noqa: ASYNC220
                     [sys.executable, "-P", "-c", code, str(os.getpid()), str(theirs.fileno())],
                     stdin=subprocess.DEVNULL,
-                    env={**os.environ, "_DRAYMAN_PATH": json.dumps(list(map(str, sys.path)))},
+                    env={**os.environ, "_DRAYMAN_SYS": inherited},
                     pass_fds=[theirs.fileno(), *fds],
                     start_new_session=own_group,
                 )
@@ -120,6 +123,11 @@ class Subprocess:
 def join_parent() -> socket.socket:
     """In the subprocess: arrange to die with the parent, and return the way to it."""
     parent, fd = map(int, sys.argv[1:3])
+    # The user's module is imported again here, and should find the arguments that it did before.
+    del sys.argv[:3]
+    # This process may be killed, and what a handler printed would go with it.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     # Ctrl-C reaches a whole process group, and the parent decides what it means.
     # A handler, unlike SIG_IGN, is not passed on to programs that a task runs.
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -35,22 +35,31 @@ class _Child:
         self.board = board
         self.started = time.monotonic()
         self.said: set[Status] = set()
-        self.was_killed = False
+        self.was_killed = self.was_frozen = False
         self.kill_at = float("inf")
+        self._looked_at = self._unfrozen_at = self.started
 
     @property
     def has_crashed(self) -> bool:
-        return not self.was_killed and not self.said & {"drained", "abandoning"}
+        return self.was_frozen or not (self.was_killed or self.said & {"drained", "abandoning"})
 
     def drain(self, timeout: float) -> None:
         self.process.channel.send(float(timeout))
         self.kill_at = min(self.kill_at, time.monotonic() + timeout + 3 * WIND_UP)
 
-    def kill_if_due(self) -> None:
+    def kill_if_due(self, lease: float) -> None:
         if self.was_killed:
             return
-        if time.monotonic() > self.kill_at:
+        now = time.monotonic()
+        # If the last look was long ago, this process was stopped too, as by Ctrl-Z.
+        if now - self._looked_at > 4 * BEAT or not self.process.is_frozen:
+            self._unfrozen_at = now
+        self._looked_at = now
+        if now > self.kill_at:
             why = "it did not stop in time"
+        elif now - self._unfrozen_at > lease:
+            why = "it has been stopped by a signal for as long as a lease"
+            self.was_frozen = True
         elif self.board.silence > STOP_GRACE and self.board.has_overdue(
             STOP_GRACE, _BLOCKED_BY_ANOTHER
         ):
@@ -101,7 +110,7 @@ class _Supervisor:
         while self._lives.tasks:
             await asyncio.wait(self._lives.tasks, timeout=BEAT)
             for child in self._children:
-                child.kill_if_due()
+                child.kill_if_due(config.lease)
         await self._releases.finish(_RELEASE_PATIENCE)
         await self._keeper.stop()
         log.info("stopped")
@@ -109,13 +118,13 @@ class _Supervisor:
 
     def _on_signal(self) -> None:
         timeout = 0.0 if self._is_stopping else self._config.drain_timeout
+        for child in self._children:
+            child.drain(timeout)
         if not self._is_stopping:
             log.info(
                 "stopping: running jobs have %g s. Signal again to hand them back now", timeout
             )
         self._is_stopping = True
-        for child in self._children:
-            child.drain(timeout)
 
     async def _live(self, pause: float = 0.0) -> None:
         """One worker process, from its start to the release of its jobs."""
@@ -156,11 +165,15 @@ class _Supervisor:
         while status := await child.process.channel.receive(Status):
             child.said.add(status)
             if status == "ready":
+                # The app can start after all, so those that failed before this one try again.
+                for _ in range(0 if self._has_started else self._failed_starts):
+                    self._lives.start(self._live())
                 self._has_started, self._failed_starts = True, 0
                 self._keeper.members_changed.set()
                 log.info("worker process %d is ready", child.process.pid)
             elif status == "retiring":
-                self._lives.start(self._live())
+                # The cause may be a SIGTERM to the whole group, which is yet to be handled here.
+                self._lives.start(self._live(pause=0.05))
             elif status == "drained":
                 child.kill_at = time.monotonic() + _LIFESPAN_EXIT
             else:

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from drayman.store.ops.parts import read_inputs
 from drayman.store.protocol import Witness
 from drayman.task import Task
 from drayman.worker import outcomes
+from drayman.worker.board import Notice
 from drayman.worker.runners.threads import Threads
 
 
@@ -57,14 +58,14 @@ class LocalRunner:
         self,
         task: Task[..., Any],
         jobs: Sequence[CurrentJob],
-        wrap: Callable[[Awaitable[Any]], Awaitable[Any]] | None = None,
+        notice: Notice | None = None,
     ) -> list[Outcome]:
-        """Returns an outcome for each job. `wrap` goes around a handler that is a coroutine."""
+        """Returns an outcome for each job."""
         job = jobs[0]
         running.set(job)
         try:
             if isinstance(task, BatchTask):
-                return await self._run_batch(task, jobs, wrap)
+                return await self._run_batch(task, jobs, notice)
             if job._record.options.inputs:
                 await self._fetch_inputs(job)
             try:
@@ -72,13 +73,13 @@ class LocalRunner:
             except InvalidPayload as error:
                 return [outcomes.unusable(job._claim, error)]
             began = time.perf_counter()
-            if task._is_async and not wrap and not self._app._middleware:
+            if task._is_async and not notice and not self._app._middleware:
                 value = await task._function(*args, **kwargs)
             else:
-                value = await self._call(task, jobs, partial(task._function, *args, **kwargs), wrap)
+                value = await self._call(
+                    task, jobs, partial(task._function, *args, **kwargs), notice
+                )
             return [outcomes.returned(task, job, value, time.perf_counter() - began)]
-        except GeneratorExit:
-            raise
         except BaseException as error:
             return [outcomes.raised(task, job, error) for job in jobs]
 
@@ -92,7 +93,7 @@ class LocalRunner:
         self,
         task: Task[..., Any],
         jobs: Sequence[Any],
-        wrap: Callable[[Awaitable[Any]], Awaitable[Any]] | None,
+        notice: Notice | None,
     ) -> list[Outcome]:
         ended: dict[CurrentJob, Outcome] = {}
         for job in jobs:
@@ -105,7 +106,7 @@ class LocalRunner:
         if usable := [job for job in jobs if job not in ended]:
             began = time.perf_counter()
             try:
-                values = await self._call(task, usable, partial(task._function, [*usable]), wrap)
+                values = await self._call(task, usable, partial(task._function, [*usable]), notice)
             except Exception as error:
                 values = [error] * len(usable)
             ended |= _batch_outcomes(task, usable, values, time.perf_counter() - began)
@@ -116,7 +117,7 @@ class LocalRunner:
         task: Task[..., Any],
         jobs: Sequence[CurrentJob],
         handler: Callable[[], Any],
-        wrap: Callable[[Awaitable[Any]], Awaitable[Any]] | None,
+        notice: Notice | None,
     ) -> Any:
         hooks = self._app._middleware
         # A blocking handler's own thread runs the sync middleware, to share thread-local state.
@@ -125,32 +126,34 @@ class LocalRunner:
         if in_thread:
             handler = partial(_within, in_thread, jobs[0], handler)
         if not on_loop:
-            return await self._call_bare(task, jobs, handler, wrap)
+            return await self._call_bare(task, jobs, handler, notice)
         async with contextlib.AsyncExitStack() as stack:
             for hook in on_loop:
                 if hook.is_async:
                     await stack.enter_async_context(hook.enter(jobs[0]))
                 else:
                     stack.enter_context(hook.enter(jobs[0]))
-            return await self._call_bare(task, jobs, handler, wrap)
+            return await self._call_bare(task, jobs, handler, notice)
 
     async def _call_bare(
         self,
         task: Task[..., Any],
         jobs: Sequence[CurrentJob],
         handler: Callable[[], Any],
-        wrap: Callable[[Awaitable[Any]], Awaitable[Any]] | None,
+        notice: Notice | None,
     ) -> Any:
         if task._is_async:
             value = handler()
         else:
+            if notice:
+                handler = partial(notice.call, handler)
             value, error = await self._threads.run(handler, partial(_flag_cancelled, jobs))
             if error is not None:
                 raise error
             # A plain decorator around an `async def` hands back its coroutine.
             if value is None or not inspect.iscoroutine(value):
                 return value
-        return await (wrap(value) if wrap else value)
+        return await (notice.track(value) if notice else value)
 
     def close(self) -> None:
         self._threads.close()

@@ -21,6 +21,12 @@ class Stop(msgspec.Struct, tag=True):
     pass
 
 
+class Cancelled(msgspec.Struct, tag=True):
+    """Some jobs of a batch are cancelled, and its handler carries on with the others."""
+
+    positions: list[int]
+
+
 class Ready(msgspec.Struct, tag=True):
     pass
 

@@ -7,11 +7,12 @@ from drayman.app import App
 from drayman.batch import BatchJob, BatchTask
 from drayman.context import CurrentJob
 from drayman.model.record import decode_record
-from drayman.worker.background import run_event_loop
+from drayman.worker import outcomes
 from drayman.worker.config import WorkerConfig
-from drayman.worker.logs import OutageLog, set_up_logging
+from drayman.worker.logs import OutageLog
 from drayman.worker.runners.local import LocalRunner, lifespan
-from drayman.worker.runners.messages import Done, Progressed, Ready, Setup, Stop, Work
+from drayman.worker.runners.messages import Cancelled, Done, Progressed, Ready, Setup, Stop, Work
+from drayman.worker.startup import run_app
 from drayman.worker.subprocesses import Channel, join_parent, read_first, resident_memory
 
 
@@ -29,11 +30,14 @@ class _Server:
     async def serve(self) -> None:
         self._channel.send(Ready())
         handling = None
-        while message := await self._channel.receive(Work | Stop):
+        while message := await self._channel.receive(Work | Stop | Cancelled):
             if isinstance(message, Work):
                 handling = asyncio.create_task(self._handle(message))
                 # Let it start: a task that is cancelled before then never reports back.
                 await asyncio.sleep(0)
+            elif isinstance(message, Cancelled):
+                for position, job in enumerate(self._jobs):
+                    job.cancelled |= position in message.positions
             elif handling and not handling.done():
                 for job in self._jobs:
                     job.cancelled = True
@@ -41,7 +45,12 @@ class _Server:
 
     async def _handle(self, work: Work) -> None:
         records = [decode_record(claim.record) for claim in work.claims]
-        task = self._app._tasks[records[0].name]
+        task = self._app._tasks.get(records[0].name)
+        if task is None:
+            # The code on disk has changed since the worker imported it.
+            ended = [outcomes.unknown(claim, records[0].name) for claim in work.claims]
+            self._channel.send(Done(ended, is_spent=True))
+            return
         kind = BatchJob if isinstance(task, BatchTask) else CurrentJob
         self._jobs = [
             kind(self._app, work.queue, claim, record, self._on_progress)
@@ -76,6 +85,4 @@ async def _serve(app: App, config: WorkerConfig, parent: socket.socket) -> None:
 def main() -> None:
     parent = join_parent()
     setup = read_first(parent, Setup)
-    app = setup.location.load()
-    set_up_logging(setup.config.log_level, setup.config.log_format)
-    run_event_loop(_serve(app, setup.config, parent))
+    run_app("runner", setup.location, setup.config, lambda app: _serve(app, setup.config, parent))

@@ -7,13 +7,18 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from drayman.context import CurrentJob
+from drayman.errors import DraymanError
 from drayman.model.claim import Outcome
 from drayman.store.ops.claims import crash_outcome
 from drayman.worker import outcomes
 from drayman.worker.config import WorkerConfig
 from drayman.worker.loader import AppLocation
-from drayman.worker.runners.messages import Done, Progressed, Ready, Setup, Stop, Work
+from drayman.worker.run import Run
+from drayman.worker.runners.messages import Cancelled, Done, Progressed, Ready, Setup, Stop, Work
 from drayman.worker.subprocesses import Subprocess
+
+# How long a process that gets no more work may take to leave its lifespan.
+_EXIT_PATIENCE = 5.0
 
 
 class ProcessRunner:
@@ -25,7 +30,7 @@ class ProcessRunner:
     async def run(
         self,
         location: AppLocation,
-        jobs: Sequence[CurrentJob],
+        run: Run,
         on_start: Callable[[], None],
         grace: Callable[[], float],
     ) -> list[Outcome]:
@@ -34,7 +39,20 @@ class ProcessRunner:
         Either way this returns only when the handler is over, so a retry cannot overlap it.
         """
         process, is_new = await self._take(location)
-        conversation = asyncio.create_task(_converse(process, jobs, is_new, on_start))
+        jobs, has_started = run.jobs, False
+
+        def tell_of_cancels() -> None:
+            if positions := [position for position, job in enumerate(jobs) if job.cancelled]:
+                process.channel.send(Cancelled(positions))
+
+        def start() -> None:
+            nonlocal has_started
+            has_started = True
+            on_start()
+            run.tell_of_cancels = tell_of_cancels
+            tell_of_cancels()
+
+        conversation = asyncio.create_task(_converse(process, jobs, is_new, start))
         death = asyncio.create_task(_cut_off_at_exit(process))
         try:
             while not conversation.done():
@@ -51,8 +69,13 @@ class ProcessRunner:
             self._idle.setdefault(location, []).append(process)
         else:
             process.channel.close()
+            # A thread that a handler left behind could keep it alive.
+            asyncio.get_running_loop().call_later(_EXIT_PATIENCE, process.kill)
         if done:
             return done.outcomes
+        if not has_started:
+            error = DraymanError(f"its process {process.ending} as it started. See the log.")
+            return [outcomes.raised(run.task, job, error) for job in jobs]
         crash = crash_outcome(f"its process {process.ending}")
         return [
             msgspec.structs.replace(crash, id=job.id, token=job._claim.token, alone=len(jobs) == 1)
@@ -76,7 +99,7 @@ class ProcessRunner:
         for process in self._all:
             process.channel.close()
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(5):
+            async with asyncio.timeout(_EXIT_PATIENCE):
                 for process in self._all:
                     await process.exited.wait()
         for process in self._all:
@@ -93,10 +116,10 @@ async def _converse(
 ) -> Done | None:
     """None means that the process has died."""
     if not is_new or await process.channel.receive(Ready):
-        if any(job.cancelled for job in jobs) and len(jobs) == 1:
-            return Done([outcomes.plain("unstarted", jobs[0]._claim)], is_spent=False)
-        on_start()
+        if all(job.cancelled for job in jobs):
+            return Done([outcomes.plain("unstarted", job._claim) for job in jobs], is_spent=False)
         process.channel.send(Work(jobs[0].queue, [job._claim for job in jobs]))
+        on_start()
         while message := await process.channel.receive(Progressed | Done):
             if isinstance(message, Done):
                 return message

@@ -1,0 +1,30 @@
+"""What a worker process and a runner process both do first."""
+
+import os
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from drayman.app import App
+from drayman.worker.background import run_event_loop
+from drayman.worker.config import WorkerConfig
+from drayman.worker.loader import AppLocation
+from drayman.worker.logs import log, set_up_logging
+
+
+def run_app(
+    role: str,
+    location: AppLocation,
+    config: WorkerConfig,
+    serve: Callable[[App], Coroutine[Any, Any, None]],
+) -> None:
+    try:
+        try:
+            app = location.load()
+        finally:
+            # After the import, which may set up logging in its own way.
+            set_up_logging(config.log_level, config.log_format)
+        run_event_loop(serve(app))
+    except Exception:
+        log.exception("%s process %d failed", role, os.getpid())
+        sys.exit(1)
