@@ -16,6 +16,11 @@ from rig.waiting import wait_until
 
 QUICK_LEASE = {"HEARTBEAT_INTERVAL_MS": "200", "STALL_THRESHOLD_MS": "1500"}
 
+# For tests in which the lease must play no part.
+LONG_LEASE = {"HEARTBEAT_INTERVAL_MS": "300000", "STALL_THRESHOLD_MS": "600000"}
+# For a worker that must keep its jobs beside another, however loaded the machine is.
+STEADY_LEASE = {"HEARTBEAT_INTERVAL_MS": "200", "STALL_THRESHOLD_MS": "600000"}
+
 # Handlers leave marks in a file, so that a test can see what ran without asking the product.
 _PRELUDE = """
 import asyncio, json, os, sys, time
@@ -41,6 +46,18 @@ async def await_gate(gate):
     while not is_open(gate):
         await asyncio.sleep(0.01)
 """
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def story(job):
+    """The number and the outcome of each of a job's attempts."""
+    return [(attempt.number, attempt.outcome) for attempt in job.info().history]
 
 
 class WorkerProcess:
