@@ -84,3 +84,11 @@ def without_channels(start_server, connect):
 def test_user_without_channels_is_told_why_there_are_no_events(without_channels, listen):
     with pytest.raises(Unavailable, match="may use the namespace's channels"):
         listen(without_channels.queue())
+
+
+def test_user_without_channels_still_gets_results(without_channels, via):
+    job = without_channels.task(lambda: 7, name="seven").enqueue()
+    with pytest.raises(TimeoutError):
+        via(job).result(0.05)
+    Harness(without_channels).run(timeout=10)
+    assert via(job).result(0) == 7

@@ -40,6 +40,23 @@ def test_only_the_listed_exceptions_and_their_subclasses_are_retried():
 
 
 @pytest.mark.parametrize(
+    ("listed", "raised", "is_retried"),
+    [
+        ("__main__", "tasks", True),
+        ("__main__", "__drayman_main__", True),
+        ("tasks", "__main__", True),
+        ("tasks", "other", False),
+    ],
+)
+def test_exception_of_a_script_is_known_under_its_other_module_name(listed, raised, is_retried):
+    def busy(module):
+        return type("Busy", (Exception,), {"__module__": module})
+
+    policy = to_policy(Retry(on=busy(listed)))
+    assert (policy.covers(busy(raised)()), policy.covers(OSError())) == (is_retried, False)
+
+
+@pytest.mark.parametrize(
     "options",
     [
         {"attempts": 0},

@@ -60,13 +60,16 @@ class Proxy:
             upstream = socket.create_connection(self._target)
         except OSError:
             return _close(client)
+        # Before they are listed: from then on `cut` may close them at any moment.
+        for each in (client, upstream):
+            with contextlib.suppress(OSError):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with self._lock:
             if self._is_cut:
                 return _close(client, upstream)
             self._sockets |= {client, upstream}
         last_request = bytearray()
         for ends in ((client, upstream, False), (upstream, client, True)):
-            ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._pump, args=(*ends, last_request), daemon=True).start()
         return None
 

@@ -6,7 +6,17 @@ from datetime import date, timedelta
 
 import pytest
 
-from drayman import App, DraymanError, InvalidOption, InvalidPayload, Retry, Snooze, current_job
+from drayman import (
+    App,
+    BatchJob,
+    DraymanError,
+    InvalidOption,
+    InvalidPayload,
+    Retry,
+    Snooze,
+    current_job,
+    gather,
+)
 
 DAY = date(2030, 1, 2)
 app = App()
@@ -152,3 +162,24 @@ def test_run_that_would_never_end_fails_and_names_the_job(jobs, task):
     task.enqueue()
     with pytest.raises(AssertionError, match=rf"within 1 s.*\n  {task.name}\(\)"):
         jobs.run(skip_delays=True, timeout=1)
+
+
+def test_run_serves_batches_flows_and_hooks(drayman_isolate):
+    jobs, seen = drayman_isolate(), []
+
+    @jobs.app.lifespan
+    def pool():
+        seen.append("up")
+        yield
+        seen.append("down")
+
+    @jobs.app.batch(size=3, wait=20, queue="bulk")
+    def double(batch: list[BatchJob[int]]) -> list[int]:
+        seen.append(len(batch))
+        return [2 * job.item for job in batch]
+
+    total = jobs.app.task(lambda numbers: sum(numbers), name="total")
+    job = gather(map(double.call, (1, 2, 3))).then(total).enqueue()
+    jobs.assert_enqueued(double, item=2)
+    assert [each.name for each in jobs.run()] == ["double"] * 3 + ["total"]
+    assert (job.result(0), seen) == (12, ["up", 3, "down"])

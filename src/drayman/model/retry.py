@@ -10,6 +10,8 @@ from drayman.errors import InvalidOption
 from drayman.model.checks import check_choice, check_flag, check_integer, show
 from drayman.model.clock import Duration, seconds
 
+_SCRIPTS = ("__main__", "__mp_main__", "__drayman_main__")
+
 
 class GiveUp(Exception):
     """Raise this in a handler to fail the job for good, whatever attempts remain."""
@@ -36,6 +38,13 @@ def _full_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
+def _is_named(kind: type, name: str) -> bool:
+    # A file that one process runs as a script goes by another module name in the next.
+    module = name.removesuffix(f".{kind.__qualname__}")
+    either = (module, kind.__module__)
+    return module != name and (module == kind.__module__ or any(m in _SCRIPTS for m in either))
+
+
 class RetryPolicy(msgspec.Struct, frozen=True, omit_defaults=True):
     """A `Retry` as it is stored: exceptions go by name, since a record holds no code."""
 
@@ -48,7 +57,8 @@ class RetryPolicy(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def covers(self, error: BaseException) -> bool:
         # A stray SystemExit or CancelledError is an ordinary failure of the attempt.
-        return any(_full_name(kind) in self.on for kind in (*type(error).__mro__, Exception))
+        kinds = (*type(error).__mro__, Exception)
+        return any(_is_named(kind, name) for kind in kinds for name in self.on)
 
     def delay_after(self, attempt: int) -> float | None:
         """Seconds until the attempt after this one, or None if this was the last."""
