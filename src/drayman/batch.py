@@ -2,17 +2,18 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from drayman.context import CurrentJob
-from drayman.errors import InvalidOption
-from drayman.model.checks import check_integer
+from drayman.context import CurrentJob, running
+from drayman.errors import InvalidOption, InvalidPayload
+from drayman.model.checks import check_integer, show
 from drayman.model.clock import Duration, seconds
-from drayman.model.codec import Codec
+from drayman.model.codec import Codec, Unstorable
+from drayman.model.record import NO_RUN_OPTIONS, Record
 from drayman.model.signature import Signature, resolve_hint
-from drayman.task import Task, TaskOptions
+from drayman.task import _NO_CLAIM, Task, TaskOptions
 
 if TYPE_CHECKING:
     from drayman.app import App
@@ -43,6 +44,13 @@ class _ItemSignature(Signature):
         parameter = next(iter(inspect.signature(self._handler).parameters.values()))
         job = _element_of(resolve_hint(self._handler, parameter.annotation))
         return {"item": Codec(_element_of(job)), "data": Codec()}
+
+    def _check_names(self, given: Mapping[str, Any]) -> None:
+        if "item" not in given:
+            try:
+                self._codecs["item"].decode(b"null")
+            except Unstorable:
+                raise InvalidPayload(f"{self._name}() is missing a value for: item.") from None
 
     @cached_property
     def result(self) -> Codec:
@@ -87,3 +95,36 @@ class BatchTask(Task[[T], R], Generic[T, R]):
         self._signature = _ItemSignature(self.name, handler)
         self._size = check_integer("a batch's size", size, 1, MAX_BATCH)
         self._wait = seconds("a batch's wait", wait)
+
+    def __call__(self, item: T, /) -> Any:
+        """Run the handler here and now on a batch of one, and return or raise its outcome."""
+        data = self._signature.encode((item,), {}, self._app._max_payload)
+        record = Record("", self.name, NO_RUN_OPTIONS, data)
+        job: BatchJob[T] = BatchJob(self._app, self.queue, _NO_CLAIM, record, None)
+        job.item = item
+        if self._is_async:
+            return self._await_alone(job)
+        before = running.set(job)
+        try:
+            return self._only_outcome(self._function([job]))
+        finally:
+            running.reset(before)
+
+    async def _await_alone(self, job: BatchJob[T]) -> Any:
+        before = running.set(job)
+        try:
+            return self._only_outcome(await self._function([job]))
+        finally:
+            running.reset(before)
+
+    def _only_outcome(self, values: Any) -> Any:
+        if values is None:
+            return None
+        if not isinstance(values, list | tuple) or len(values) != 1:
+            raise InvalidPayload(
+                f"{self.name} was given one job and returned {show(values)}. "
+                "Return a list with a result or an exception for each job, or None."
+            )
+        if isinstance(values[0], BaseException):
+            raise values[0]
+        return values[0]
