@@ -214,6 +214,17 @@ def test_tick_that_meets_a_full_queue_is_skipped_and_recorded(app, queue, ticks)
     assert (ticks, only_schedule(queue).last_skip_cause) == ([], "queue_full")
 
 
+def test_zone_that_this_host_lacks_stops_only_its_own_schedule(app, server, queue, ticks, caplog):
+    queue.schedule("foreign", "@hourly", task="ping", tz="Europe/Oslo")
+    queue.schedule("ping", "@hourly")
+    key = app._store.keys.key(queue.name, "schedules")
+    server.client.hset(key, "foreign", server.client.hget(key, "foreign").replace(b"Oslo", b"Olso"))
+    skip_ahead(queue, HOUR)
+    drain(app)
+    assert [schedule.fired for schedule in queue.schedules()] == [0, 1]
+    assert caplog.text.count("cannot fire schedule 'foreign'") == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from drayman.errors import InvalidOption, JobNotFound, Unavailable
+from drayman.errors import InvalidOption, JobNotFound, QueueFull, Unavailable
 from drayman.model.clock import MAX_SECONDS, to_micros
 from drayman.model.draft import Draft, derived_id
 from drayman.model.options import JobRef
@@ -100,6 +100,7 @@ def _store_flows(
     level: list[tuple[Slot | None, Entry]] = [(None, entry) for entry in roots]
     links: list[list[tuple[Slot, JobRef]]] = []
     with_news: set[str] = set()
+    refusal = None
     while level:
         for slot, entry in level:
             entry.extras = entry.extras or {}
@@ -107,7 +108,13 @@ def _store_flows(
                 entry.extras |= {"needs": entry.draft.needs, "link_within": link_within}
             if slot:
                 entry.extras["dependent"] = slot.address
-        news = yield from store_entries([entry for _, entry in level], stored, give_up_at)
+        try:
+            news = yield from store_entries([entry for _, entry in level], stored, give_up_at)
+        except QueueFull as error:
+            if links:
+                raise
+            # Others took the room between two requests. The flows that are in must be finished.
+            refusal, news, level = error, set(), [pair for pair in level if pair[1].birth]
         # Only a prerequisite that was there before can have ended. Other news is others' to carry.
         if any(slot and entry.admission != "created" for slot, entry in level):
             with_news |= news
@@ -127,6 +134,8 @@ def _store_flows(
     for stage in reversed(links):
         yield from outbox.link(stage)
     yield from outbox.relay_if_possible(with_news)
+    if refusal:
+        raise refusal
 
 
 def submit(drafts: Sequence[Draft]) -> Steps[list[Entry]]:
