@@ -43,11 +43,11 @@ workers = one_of(*WORKERS)
 groups = one_of(None, "g", "g1", "grüppe")
 # Stands for one of the jobs or claims that there are when the rule runs.
 picks = st.integers(0, 59)
-_DEBOUNCE = {"unique": "u", "debounce": 3 * HOUR // 2, "max_wait": LONG}
+DEBOUNCE = {"unique": "u", "debounce": 3 * HOUR // 2, "max_wait": LONG}
 job_options = _merged(
     one_of({}, {}, {"group": "g"}, {"group": "g"}, {"group": "g1"}, {"group": "grüppe"}),
     _rarely({"priority": 100}, {"priority": -(2**31)}, {"priority": 2**31 - 1}),
-    _rarely({"delay": SHORT}, {"delay": LONG}, {"unique": "u"}, {"unique": "v"}, _DEBOUNCE),
+    _rarely({"delay": SHORT}, {"delay": LONG}, {"unique": "u"}, {"unique": "v"}, DEBOUNCE),
     _rarely({"expires": SHORT}, {"expires": LONG}),
     _rarely({"id": "a"}, {"id": "{b} é"}, {"idempotency_key": "k"}),
 )
@@ -66,6 +66,9 @@ _SETTINGS = {
     "idempotency_window": (SHORT,),
     "unknown_task_grace": (0, LONG),
 }
+group_limits = one_of(
+    *[(name, v) for name, values in _SETTINGS.items() if "group" in name for v in values]
+)
 settings = one_of(*[(name, v) for name, values in _SETTINGS.items() for v in (*values, None)])
 
 _ERROR = '{"type":"Error","message":"no"}'

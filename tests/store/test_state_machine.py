@@ -4,325 +4,58 @@ For a longer run: STATE_MACHINE_RUNS=2000 pytest tests/store/test_state_machine.
 """
 
 import os
-from collections import Counter
-from itertools import count
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
     rule,
     run_state_machine_as_test,
 )
-from msgspec import json, structs
 from store import choices
-from store.choices import LONG, SHORT, WORKERS, for_api, one_of, picks
-from store.plain_claims import Referee
-from store.plain_queue import ENDED, HOUR, Clock, Full, PlainQueue
-from store.stored_jobs import read_states
+from store.choices import SHORT, WORKERS, one_of
+from store.machine import Machine
 
-from drayman import App, JobNotFound, QueueFull, State
 from drayman.model.claim import Outcome
-from drayman.model.record import decode_record
-from drayman.store.ops import claims, outbox, parts, queues
-from rig.leaks import assert_nothing_leaks
 
 RUNS = int(os.environ.get("STATE_MACHINE_RUNS", "100"))
-LEASE = 86400.0
-wants = one_of(1, 1, 2, 3, 7, 0)
 
 
-def chosen(items, pick):
-    items = list(items)
-    return items[pick % len(items)] if items else None
+class Engine(Machine):
+    """Adds the sequences that chance alone would seldom put together."""
 
+    @rule(name=one_of("main", "other"), on_failure=one_of("fail", "run"), is_relayed=st.booleans())
+    def fail_and_replay_a_prerequisite(self, name, on_failure, is_relayed):
+        for claim in self._exchange("main", WORKERS[0], [], 1):
+            source = self.models["main"].jobs[claim[1]]
+            self._add_after(name, {}, [source], "fail")
+            for dependent in [link.target for link in source.queue.links][-1:]:
+                self._add_after("main", {}, [dependent], on_failure)
+            self._exchange("main", WORKERS[0], [(claim, Outcome("failed", reason="no"))], 0)
+            if is_relayed:
+                self.relay("main")
+            self.retry_all("main")
 
-class Engine(RuleBasedStateMachine):
-    def __init__(self, server):
-        super().__init__()
-        self.client, self.app = server.client, App(server.url)
-        self.client.flushall()
-        self.run, self.clock, self.serials = self.app._store.run, Clock(), count(1)
-        self.models = {name: self._new_model(name) for name in ("main", "other")}
-        self.referees = {name: Referee(model) for name, model in self.models.items()}
-        self.claims_ever = {name: [] for name in self.models}
-        self.is_sound = False
+    @rule(fate=choices.outcomes)
+    def report_after_losing_the_lease(self, fate):
+        lost = self._exchange("main", WORKERS[0], [], 2)
+        self.heartbeat("main", lapsed=WORKERS[0])
+        self._exchange("main", WORKERS[1], [], 2)
+        self._exchange("main", WORKERS[0], [(claim, fate) for claim in lost], 0)
 
-    def _new_model(self, name):
-        self.app.queue(name).resume()
-        records = self.app._store.keys.key(name, "jobs")
-        return PlainQueue(name, self.clock, lambda job_id: self.client.hexists(records, job_id))
+    @rule(gaps=st.lists(one_of(0, 1, 1), min_size=2, max_size=4))
+    def debounce_again_and_again(self, gaps):
+        for hours in gaps:
+            self.add("main", [choices.DEBOUNCE])
+            self.skip(hours)
+        self.claim("main", WORKERS[0], 1)
 
-    def _begin(self, name):
-        """Call before each change to the model, so that it has an instant of its own."""
-        self.is_sound = False
-        for referee in self.referees.values():
-            referee.observe()
-        self.clock.tick()
-        return self.app.queue(name), self.models[name]
-
-    def _relay_in_model(self, model):
-        reached = set()
-        while model.has_news():
-            self._begin(model.name)
-            reached |= model.deliver_news()
-        for other in reached - {model}:
-            self._relay_in_model(other)
-
-    @initialize(limits=st.lists(choices.settings, min_size=1, max_size=4), batch=choices.batches)
-    def set_up(self, limits, batch):
-        for setting in limits:
-            self.configure("main", setting)
-        self.add("main", batch)
-
-    # Producers
-
-    @rule(name=choices.queues, batch=choices.batches)
-    def add(self, name, batch):
-        self._add(name, batch)
-
-    def _add(self, name, batch):
-        queue, model = self._begin(name)
-        data = [{"n": next(self.serials)} for _ in batch]
-        entries = [(o.get("id", f"j{d['n']}"), d, o) for d, o in zip(data, batch, strict=True)]
-        calls = [("task", d, {**self._for_api(o), "id": job_id}) for job_id, d, o in entries]
-        try:
-            expected = model.add(entries)
-        except Full:
-            with pytest.raises(QueueFull):
-                queue.add_many(calls)
-            return False
-        assert [(job.admission, job.id) for job in queue.add_many(calls)] == expected
-        return True
-
-    def _for_api(self, options):
-        after = [self.app.queue(job.queue.name).job(job.id) for job in options.get("after", ())]
-        return {**{k: for_api(k, v) for k, v in options.items()}, "after": after or None}
-
-    @rule(
-        name=one_of("main", "other"),
-        options=choices.job_options.filter(lambda options: "debounce" not in options),
-        sources=st.lists(picks, min_size=1, max_size=3),
-        on_failure=one_of("fail", "fail", "run"),
-    )
-    def add_dependent(self, name, options, sources, on_failure):
-        jobs = [job for model in self.models.values() for job in model.jobs.values()]
-        jobs = [job for job in jobs if job.id != options.get("id")]
-        if not jobs:
-            return
-        after = list(dict.fromkeys(chosen(jobs, pick) for pick in sources))
-        # Two outboxes are emptied in no set order, which would matter if both held older news.
-        if any(job.queue.name != name for job in after):
-            for each in self.models:
-                self.relay(each)
-        if self._add(name, [{**options, "after": after, "after_failure": on_failure}]):
-            for each in dict.fromkeys([name, *(job.queue.name for job in after)]):
-                self._relay_in_model(self.models[each])
-
-    # Workers
-
-    @rule(name=choices.queues, worker=choices.workers, want=wants)
-    def claim(self, name, worker, want):
-        self._exchange(name, worker, [], want)
-
-    @rule(
-        name=choices.queues,
-        worker=choices.workers,
-        fates=st.lists(st.tuples(picks, choices.outcomes), min_size=1, max_size=3),
-        stale=st.lists(st.tuples(picks, choices.outcomes), max_size=1),
-        want=wants,
-    )
-    def settle(self, name, worker, fates, stale, want):
-        if not self.models[name].claims:
-            self.claim(name, worker, len(fates))
-        ends = [(chosen(self.models[name].claims, pick), fate) for pick, fate in fates]
-        ends += [(chosen(self.claims_ever[name], pick), fate) for pick, fate in stale]
-        self._exchange(name, worker, [end for end in dict(ends).items() if end[0]], want)
-
-    @rule(worker=choices.workers, fates=st.lists(choices.outcomes, min_size=2, max_size=5))
-    def work_one_at_a_time(self, worker, fates):
-        made = self._exchange("main", worker, [], 1)
-        for fate in fates:
-            made = self._exchange("main", worker, [(claim, fate) for claim in made], 1)
-
-    def _exchange(self, name, worker, ends, want):
-        _, model = self._begin(name)
-        referee, token = self.referees[name], f"{worker}{next(self.serials):08d}"
-        outcomes = [self._outcome(claim, fate) for claim, fate in ends]
-        answer, has_news = self.run(claims.exchange(name, token, outcomes, (), want, LEASE))
-        verdicts = [model.settle(outcome.token, outcome.id, outcome) for outcome in outcomes]
-        assert answer.verdicts == {at: verdict for at, verdict in enumerate(verdicts) if verdict}
-        if outcomes:
-            model.keep_newest()
-        model.catch_up()
-        referee.judge([claim.id for claim in answer.claims], worker, token, want)
-        assert (answer.more, has_news) == (referee.has_work(), model.has_news())
-        assert (answer.throttled_for > 0) == referee.is_throttled(worker)
-        for claim in answer.claims:
-            self._check_claim(name, claim, model.jobs[claim.id])
-        made = [(token, claim.id) for claim in answer.claims]
-        self.claims_ever[name] += made
-        # Such a job is delayed by seconds, which might really pass.
-        if any(outcome.kind == "unknown" for outcome in outcomes):
-            self.skip(1)
-        return made
-
-    def _outcome(self, claim, fate):
-        text = str(next(self.serials)) if fate.kind == "completed" else fate.text
-        return structs.replace(fate, token=claim[0], id=claim[1], text=text)
-
-    def _check_claim(self, name, claim, job):
-        record = decode_record(claim.record)
-        assert (claim.attempt, claim.crashes) == (job.attempts, job.crashes)
-        assert (json.decode(record.data), claim.has_parts) == (job.data, bool(job.inputs))
-        if job.inputs:
-            inputs = self.run(parts.read_inputs(name, record.birth))
-            assert [(each.job.id, json.decode(each.result)) for each in inputs] == [
-                (link.source.id, link.source.result if link.standing == "completed" else None)
-                for link in job.inputs
-            ]
-
-    @rule(name=choices.queues, worker=choices.workers, rest=one_of("returned", "unstarted"))
-    def stop_worker(self, name, worker, rest):
-        _, model = self._begin(name)
-        released = self.run(claims.release(name, worker, (), Outcome(rest)))
-        assert {job.id: job.state for job in released} == model.end_lease(worker, Outcome(rest))
-
-    @rule(worker=choices.workers, alone=st.lists(st.booleans(), min_size=1, max_size=4))
-    def crash(self, worker, alone):
-        for is_alone in alone:
-            for token, job_id in self._exchange("main", worker, [], 1):
-                if is_alone:
-                    claim = claims.Claim(job_id, token, b"", 0, 0, False)
-                    assert self.run(claims.mark_alone("main", claim))
-                    self.models["main"].claims[token, job_id].alone = True
-            self.heartbeat("main", lapsed=worker)
-
-    @rule(name=choices.queues, lapsed=one_of(None, None, *WORKERS))
-    def heartbeat(self, name, lapsed):
-        _, model = self._begin(name)
-        renewal = ([lapsed], 0.0) if lapsed else (WORKERS, LEASE)
-        recovered, wait = {}, 0
-        while wait == 0:
-            jobs, wait, _ = self.run(claims.keep(name, *renewal, heartbeat=5, grace=0))
-            recovered |= {job.id: job.state for job in jobs}
-        assert recovered == model.end_lease(lapsed, claims.LEASE_LOST)
-        self._begin(name)
-        model.tidy()
-
-    @rule(name=one_of("main", "other"))
-    def relay(self, name):
-        self.run(outbox.relay([name]))
-        self._relay_in_model(self.models[name])
-
-    @rule(hours=one_of(1, 1, 2, 3, 25))
-    def skip(self, hours):
-        self._begin("main")
-        for name in self.models:
-            self.run(queues.skip_ahead(name, hours * HOUR))
-        self.clock.now += hours * HOUR
-
-    # Operators
-
-    @rule(name=choices.queues, pick=picks, states=one_of(["active"], list(State)))
-    def cancel(self, name, pick, states):
-        self._change(name, pick, states, "cancel", PlainQueue.cancel)
-
-    @rule(name=choices.queues, pick=picks, states=one_of(["failed"], ["failed"], list(State)))
-    def replay(self, name, pick, states):
-        self._change(name, pick, states, "retry", PlainQueue.replay)
-
-    @rule(name=choices.queues, pick=picks, states=one_of(ENDED, list(State)))
-    def discard(self, name, pick, states):
-        self._change(name, pick, states, "discard", PlainQueue.discard)
-
-    def _change(self, name, pick, states, method, in_model):
-        queue, model = self._begin(name)
-        job = chosen(model.in_state(*states), pick)
-        if not job:
-            with pytest.raises(JobNotFound):
-                getattr(queue.job("never added"), method)()
-            return
-        is_done = in_model(model, job)
-        assert getattr(queue.job(job.id), method)() == is_done
-        if is_done or method == "retry":
-            self._relay_in_model(model)
-
-    @rule(name=choices.queues)
-    def retry_all(self, name):
-        queue, model = self._begin(name)
-        assert queue.retry_all() == sum(model.replay(job) for job in model.in_state("failed"))
-        self._relay_in_model(model)
-
-    @rule(
-        name=choices.queues,
-        state=one_of(*ENDED),
-        limits=one_of((None, 0), (None, 1), (0, None), (SHORT, None), (LONG, 2)),
-    )
-    def cleanup(self, name, state, limits):
-        queue, model = self._begin(name)
-        deleted = queue.cleanup(for_api("keep_for", limits[0]), limits[1], states=[state])
-        assert deleted == {state: model.prune([state], *limits)}
-        self._relay_in_model(model)
-
-    @rule(name=choices.queues, setting=choices.settings)
-    def configure(self, name, setting):
-        queue, model = self._begin(name)
-        queue.configure(**{setting[0]: for_api(*setting)})
-        model.configure(*setting)
-
-    @rule(name=choices.queues, paused=one_of(False, False, False, True))
-    def pause(self, name, paused):
-        queue, model = self._begin(name)
-        (queue.pause if paused else queue.resume)()
-        model.paused = paused
-
-    @rule(name=choices.queues, group=choices.groups, duration=one_of(0, SHORT, SHORT, LONG))
-    def hold(self, name, group, duration):
-        queue, model = self._begin(name)
-        queue.hold(for_api("delay", duration), group=group)
-        model.hold(group, duration)
-
-    # Invariants
-
-    @invariant()
-    def each_job_is_in_the_one_state_that_the_model_gives(self):
-        for name, model in self.models.items():
-            expected = {job.id: [job.state] for job in model.jobs.values()}
-            assert read_states(self.client, self.app, name) == expected
-            metrics = self.app.queue(name).metrics(60)
-            counts = Counter({state: getattr(metrics, state) for state in State})
-            assert counts == Counter(job.state for job in model.jobs.values())
-            assert (Counter(metrics.totals), metrics.paused) == (model.totals, model.paused)
-        self.is_sound = True
-
-    @rule(name=choices.queues)
-    def look(self, name):
-        def facts(job):
-            return job.id, job.state, job.priority, job.group, job.attempts, job.crashes, job.data
-
-        model = self.models[name]
-        listed = [job for state in State for job in self.app.queue(name).jobs(state, limit=500)]
-        assert sorted(map(facts, listed)) == sorted(map(facts, model.jobs.values()))
-        for worker in WORKERS:
-            assert self.run(claims.held(name, worker)) == {
-                key: claim.cancelled
-                for key, claim in model.claims.items()
-                if claim.worker == worker
-            }
-
-    def teardown(self):
-        try:
-            # After a failure, a second one here would hide the first.
-            if self.is_sound:
-                for name in self.models:
-                    self.look(name)
-                assert_nothing_leaks(self.client, self.app)
-        finally:
-            self.app.close()
+    @rule(group=choices.groups, fate=choices.outcomes)
+    def start_just_before_expiry(self, group, fate):
+        self.add("main", [{"expires": SHORT, "priority": 2**31 - 1, "group": group}])
+        made = self._exchange("main", WORKERS[0], [], 1)
+        self.skip(1)
+        self._exchange("main", WORKERS[0], [(claim, fate) for claim in made], 1)
 
 
 @pytest.mark.timeout(6 * RUNS)
@@ -334,8 +67,8 @@ def test_scripts_do_what_a_plain_model_does(start_server):
         derandomize=True,
         database=None,
         deadline=None,
-        # Shrinking a run takes minutes, so only a long run does it.
-        phases=[Phase.generate, Phase.shrink] if RUNS > 100 else [Phase.generate],
+        # Shrinking takes minutes. To debug a failure, add Phase.shrink.
+        phases=[Phase.generate],
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
