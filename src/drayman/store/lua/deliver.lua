@@ -16,7 +16,7 @@ local function file_letter(job, birth, slot, version, standing, text)
   if old then
     local at = #prefix + TICKET_WIDTH
     local was = string.sub(old, at + 1, at + 1)
-    if was == 'c' or string.sub(old, #prefix + 1, at) >= version then
+    if was == 'c' or unhex(string.sub(old, #prefix + 1, at)) >= unhex(version) then
       return false
     end
     call('ZREM', key.parts, old)

@@ -25,7 +25,7 @@ if state == 'waiting' and #ids < args.count then
   local before = call('ZCARD', key.waiting)
   local entries = call('ZRANGE', key.grouped, math.max(0, args.start - before), last - before)
   for _, entry in ipairs(entries) do
-    ids[#ids + 1] = string.sub(entry, 4 + tonumber(string.sub(entry, 1, 3), 16) + groups.RANK_WIDTH)
+    ids[#ids + 1] = string.sub(entry, 4 + unhex(string.sub(entry, 1, 3)) + groups.RANK_WIDTH)
   end
 end
 

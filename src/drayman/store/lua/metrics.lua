@@ -14,7 +14,7 @@ local function oldest_ticket()
     if #head == 0 then
       break
     end
-    oldest = earliest(oldest, tonumber(string.sub(head[1], 1, TICKET_WIDTH), 16))
+    oldest = earliest(oldest, unhex(string.sub(head[1], 1, TICKET_WIDTH)))
     above = '(' .. head[2]
   end
   return oldest

@@ -14,11 +14,16 @@ end
 
 local function priority_in(rank)
   local text = string.sub(rank, 2, 9)
-  return text == '7fffffff' and 0 or 2147483647 - tonumber(text, 16)
+  return text == '7fffffff' and 0 or 2147483647 - unhex(text)
 end
 
 local function ticket_in(rank)
   return string.sub(rank, 10, RANK_WIDTH)
+end
+
+local function outranks(rank, other)
+  local lead = unhex(string.sub(other, 1, 9)) - unhex(string.sub(rank, 1, 9))
+  return lead > 0 or lead == 0 and unhex(ticket_in(rank)) < unhex(ticket_in(other))
 end
 
 -- Groups by name; those to be placed, in order; and the head that each of those had.
@@ -68,7 +73,7 @@ end
 local function join_group(job)
   local group, rank = open_group(job.notes.group), rank_of(job)
   defer('ZADD', key.grouped, '0', prefix_of(group.name) .. rank .. job.id)
-  if not group.head or rank < group.head then
+  if not group.head or outranks(rank, group.head) then
     group.head = rank
   end
 end
@@ -141,7 +146,7 @@ local function place_group(group, has_new_head)
   group.rests = rests_until or false
   if has_new_head then
     if group.head then
-      defer('ZADD', key.group_heads, digits(tonumber(ticket_in(group.head), 16)), group.name)
+      defer('ZADD', key.group_heads, digits(unhex(ticket_in(group.head))), group.name)
     else
       defer('ZREM', key.group_heads, group.name)
     end

@@ -21,7 +21,7 @@ local function score_of(priority)
 end
 
 -- Every job is saved and loaded on its way through, and struct costs a fraction of MessagePack.
--- The fields are state, priority, attempts, last start, ticket, token and group. Other notes follow.
+-- It holds state, priority, attempts, last start, ticket, token and group. Other notes follow.
 local STATE_LAYOUT = '>si4I4dc13sI2c0'
 
 -- A damaged state reads as none, so that it cannot stop the jobs around it.

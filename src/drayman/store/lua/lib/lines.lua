@@ -36,7 +36,7 @@ end
 
 local function block(job)
   job.state = 'blocked'
-  defer('ZADD', key.blocked, tonumber(job.ticket, 16), job.id)
+  defer('ZADD', key.blocked, unhex(job.ticket), job.id)
   save(job)
 end
 

@@ -33,6 +33,11 @@ local function hex(number)
   return string.format('%013x', number)
 end
 
+-- Compare these, never the text: Lua orders text by the server's locale.
+local function unhex(text)
+  return tonumber(text, 16)
+end
+
 -- `..` and tostring keep only 14 digits, and redis.call formats a number slowly.
 local function digits(number)
   return string.format('%d', number)

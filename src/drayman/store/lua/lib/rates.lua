@@ -10,7 +10,7 @@ local function rate_room(scope, count, window)
     return room
   end
   local oldest = call('ZRANGEBYLEX', key.starts, from, to, 'LIMIT', 0, 1)[1]
-  return 0, tonumber(string.sub(oldest, #prefix + 1, #prefix + TICKET_WIDTH), 16) + window + 1
+  return 0, unhex(string.sub(oldest, #prefix + 1, #prefix + TICKET_WIDTH)) + window + 1
 end
 
 local function log_starts(scope, count, window)

@@ -41,9 +41,10 @@ local function pick_round(picks, goal, top)
     pick_ungrouped(picks, math.min(share, ungrouped, goal - #picks))
     ungrouped = 0
   end
-  local ungrouped_turn, had_ungrouped = hex(meta.ungrouped_turn or 0), ungrouped > 0
+  local ungrouped_turn, had_ungrouped = meta.ungrouped_turn or 0, ungrouped > 0
   for i, turn in ipairs(next_up) do
-    if ungrouped > 0 and #picks < goal and ungrouped_turn < string.sub(turn, 1, TICKET_WIDTH) then
+    if ungrouped > 0 and #picks < goal
+        and ungrouped_turn < unhex(string.sub(turn, 1, TICKET_WIDTH)) then
       give_ungrouped_a_turn()
     end
     if #picks < goal then
