@@ -3,12 +3,11 @@
 import os
 import re
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -46,26 +45,25 @@ class ManagedServer:
         self._home = Home(Path(folder))
         self._durable = durable
         self._guardian: subprocess.Popen[bytes] | None = None
-        self._undo = ExitStack()
 
     def __enter__(self) -> Self:
         program = find_program()
-        with ExitStack() as undo:
-            try:
-                with self._home.locked() as lock:
-                    data = self._data_folder(undo)
-                    undo.callback(self._stop)
-                    self._start(program, lock, data)
-            except OSError as error:
-                raise Unavailable(
-                    f"cannot run a server in {self._home.path}: {error.strerror or error}. "
-                    "Use a folder that you can write to."
-                ) from None
-            self._undo = undo.pop_all()
+        try:
+            with self._home.locked() as lock:
+                try:
+                    self._start(program, lock, self._data_folder())
+                except BaseException:
+                    self._stop()
+                    raise
+        except OSError as error:
+            raise Unavailable(
+                f"cannot run a server in {self._home.path}: {error.strerror or error}. "
+                "Use a folder that you can write to."
+            ) from None
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._undo.close()
+        self._stop()
 
     def check(self) -> None:
         """Raises Unavailable if the server has ended."""
@@ -75,13 +73,11 @@ class ManagedServer:
     def _is_alive(self) -> bool:
         return self._guardian is not None and self._guardian.poll() is None
 
-    def _data_folder(self, undo: ExitStack) -> Path:
-        if not self._durable:
-            scratch = tempfile.TemporaryDirectory(
-                prefix="scratch-", dir=self._home.path, ignore_cleanup_errors=True
-            )
-            return Path(undo.enter_context(scratch))
-        data = self._home.path / "data"
+    def _data_folder(self) -> Path:
+        # Emptied now and not at the end, which an owner that is killed never reaches.
+        scratch = self._home.path / "scratch"
+        shutil.rmtree(scratch, ignore_errors=True)
+        data = self._home.path / "data" if self._durable else scratch
         data.mkdir(mode=0o700, exist_ok=True)
         return data
 
