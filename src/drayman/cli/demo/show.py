@@ -10,6 +10,7 @@ from drayman.cli.demo.report import print_report
 from drayman.cli.worker_process import WorkerOrders, WorkerProcess
 from drayman.errors import DraymanError
 from drayman.managed_server import ManagedServer
+from drayman.settings import Settings
 
 _ROUND_EVERY = 5.0
 _ROUND_PATIENCE = 90.0
@@ -77,7 +78,9 @@ async def run_show(server: ManagedServer, once: bool) -> None:
     show = _Show(server, worker)
     print(f"Running a sample shop's jobs on {shop.app._store.address.shown}.")
     if not once:
-        print("Try `drayman status` in this folder from another terminal. Ctrl-C ends the demo.")
+        unset = ", with REDIS_URL unset" if Settings().given_url else ""
+        print(f"Try `drayman status` in this folder from another terminal{unset}.")
+        print("Ctrl-C ends the demo.")
     print("The bank is flaky and the webhook is down, on purpose.\n", flush=True)
     is_cut_short = False
     try:

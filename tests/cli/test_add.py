@@ -1,0 +1,125 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+HOSTILE = "\x1b[2J[bold]x[/]\nAdded \u202e"
+
+
+def add(terminal, *arguments, **more):
+    return json.loads(terminal.output("add", *arguments, "--json", **more))
+
+
+def test_added_job_reaches_a_typed_task(project, terminal, app):
+    project.write("""
+        from datetime import date
+
+        @app.task(queue="emails")
+        def remind(day: date, user: int) -> str:
+            return f"{day:%A} {user}"
+    """)
+    data = json.dumps({"day": "2030-01-02", "user": 2**63 - 1})
+    said = terminal.output("add", "emails", "remind", data)
+    assert said.startswith("Added remind to emails as job ")
+    terminal.output("worker", "tasks:app", "--burst")
+    assert app.queue("emails").job(said.split()[-1]).result(timeout=0) == f"Wednesday {2**63 - 1}"
+
+
+def test_options_are_stored_with_the_job(terminal, app):
+    flags = "--id a/b --priority -5 --group acme --at 2090-01-02T07:00+01:00"
+    answer = add(terminal, "q", "t", *flags.split(), "--expires", "2090-01-03T00:00Z")
+    assert answer == {"id": "a/b", "queue": "q", "created": True, "admission": "created"}
+    job = app.queue("q").job("a/b").info()
+    assert (job.state, job.priority, job.group, job.data) == ("delayed", -5, "acme", {})
+    assert job.run_at == datetime(2090, 1, 2, 6, tzinfo=UTC)
+    assert job.expires_at == datetime(2090, 1, 3, tzinfo=UTC)
+
+
+def test_durations_are_seconds(terminal, app):
+    add(terminal, "q", "t", "--id=1", "--delay=600.5", "--expires=900", "--priority=high")
+    job = app.queue("q").job("1").info()
+    assert job.run_at - job.created_at == timedelta(seconds=600.5)
+    assert job.expires_at - job.created_at == timedelta(seconds=900)
+    assert job.priority == 100
+
+
+def test_retry_and_timeout_override_the_tasks(project, terminal, app):
+    project.write("""
+        @app.task(retry=Retry(attempts=1))
+        async def hang() -> None:
+            await asyncio.sleep(100)
+    """)
+    flags = "--id=1 --timeout=0.05 --attempts=2 --backoff=fixed --retry-delay=600"
+    add(terminal, "default", "hang", *flags.split())
+    terminal.output("worker", "tasks:app", "--burst")
+    job = app.queue().job("1").info()
+    assert job.state == "delayed"
+    assert 600 <= (job.run_at - job.history[0].ended_at).total_seconds() <= 750
+
+
+def test_job_can_wait_for_one_in_another_queue(terminal, app):
+    first = app.queue("a").add("t", id="x/y")
+    add(terminal, "b", "t", "--id=1", "--after", "a/x/y")
+    assert app.queue("b").job("1").info().state == "blocked"
+    first.cancel()
+    add(terminal, "b", "t", "--id=2", "--after", "a/x/y", "--after-failure=run")
+    assert app.queue("b").job("2").info().state != "failed"
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "why", "kept"),
+    [
+        ("--id=k", {"id": "k"}, "has this id", 1),
+        ("--idempotency-key=k", {"idempotency_key": "k"}, "has this idempotency key", 1),
+        ("--unique=k", {"unique": "k"}, "has not started", 1),
+        ("--unique=k --debounce=60", {"unique": "k", "debounce": 60}, "has the new data", 2),
+    ],
+)
+def test_adding_again_says_why_no_job_was_added(terminal, app, flags, options, why, kept):
+    first = app.queue("q").add("t", {"n": 1}, **options)
+    said = terminal.output("add", "q", "t", '{"n": 2}', *flags.split())
+    assert said.startswith(f"Added no job: job {first.id} in q")
+    assert why in said
+    assert first.info().data == {"n": kept}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_data_can_come_from_standard_input(terminal, app, encoding):
+    answer = add(terminal, "q", "t", "-", stdin='{"to": "Zoë"}\r\n'.encode(encoding))
+    assert app.queue("q").job(answer["id"]).info().data == {"to": "Zoë"}
+
+
+def test_job_text_stays_text(terminal):
+    said = terminal.output("add", "q", "t", "--id", f"{HOSTILE}ë", PYTHONIOENCODING="ascii")
+    assert said == "Added t to q as job \\x1b[2J[bold]x[/]\\nAdded \\u202e\\xeb\n"
+    assert add(terminal, "q", "t", "--id", HOSTILE)["id"] == HOSTILE
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["{to: ada}"], "DATA is not valid JSON"),
+        (["[" * 5000], "DATA is not valid JSON"),
+        (["-"], "DATA is not valid JSON"),
+        (["[1]"], "must be a JSON object"),
+        (['{"n": 1, "n": 2}'], "the key 'n' more than once"),
+        (['{"n": 1e999}'], "t(n="),
+        ([b'{"n": "\xff"}'], "t(n="),
+        (["--priority", "hihg"], "Did you mean 'high'?"),
+        (["--at", "2030-01-02T07:00"], "Give a time with its zone"),
+        (["--expires", "soon"], "--expires cannot be 'soon'"),
+        (["--after", "42"], "--after takes QUEUE/ID"),
+        (["--after", "q/42"], "'42'"),
+        (["--max-wait", "5"], "only together with debounce"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_stored(terminal, app, arguments, message):
+    assert message in terminal.refusal("add", "q", "t", *arguments)
+    counts = app.queue("q").metrics()
+    assert (counts.waiting, counts.delayed, counts.blocked, counts.failed) == (0, 0, 0, 0)
+
+
+def test_full_queue_is_reported(terminal, app):
+    app.queue("q").configure(max_backlog=1)
+    app.queue("q").add("t")
+    assert "max_backlog" in terminal.refusal("add", "q", "t", "--wait-for-room", "0.1")

@@ -1,0 +1,58 @@
+import json
+import re
+import signal
+
+from rig.processes import descendants, has_ended
+from rig.waiting import wait_until
+
+LONG_LEASE = {"STALL_THRESHOLD_MS": "30000"}
+SUMMARY = r"Completed: (\d+)\. Retries: (\d+)\. Dead-lettered: (\d+)\. Schedule ticks: (\d+)\."
+
+
+def test_once_runs_real_jobs_and_leaves_nothing_behind(project, terminal, start_server):
+    other = start_server()
+    (project.folder / "decimal.py").write_text("raise SystemExit('a file of the user was run')")
+    for _ in range(2):
+        report = terminal.output("demo", "--once", REDIS_URL=other.url, DISABLE_SCHEDULER="1")
+        completed, retries, dead, ticks = map(int, re.search(SUMMARY, report).groups())
+        assert (retries, dead) == (5, 1)
+        assert 15 < completed <= 15 + ticks
+        assert re.search(r"call_webhook +failed +3 +ConnectionRefusedError", report)
+        assert re.search(r"charge_card +completed +3", report)
+        assert re.search(r"sign_report +completed +1 +1800 sales", report)
+        assert "group zenith" in report
+    assert [path.name for path in project.folder.iterdir()] == ["decimal.py"]
+    assert other.client.dbsize() == 0
+
+
+def test_without_once_it_keeps_feeding_until_ctrl_c(terminal, managed_app):
+    demo = terminal.start("demo", **LONG_LEASE)
+    payments = managed_app().queue("payments")
+    wait_until(lambda: payments.metrics().failed >= 2, 90)
+    status = json.loads(terminal.output("status", "--json", REDIS_URL=""))
+    assert [worker["concurrency"] for worker in status["workers"]] == [4]
+    started = [each for each in descendants(demo.pid) if "process_main" not in str(each.cmdline())]
+    demo.signal_group(signal.SIGINT)
+    assert demo.wait() == 0
+    assert all(map(has_ended, started))
+    assert int(re.search(SUMMARY, demo.output)[3]) >= 2
+    assert "Traceback" not in demo.output
+
+
+def test_once_that_is_cut_short_does_not_claim_success(terminal):
+    demo = terminal.start("demo", "--once")
+    demo.wait_for_log("on purpose")
+    demo.signal_group(signal.SIGINT)
+    assert demo.wait() == 1
+    assert "drayman: the demo was stopped before its jobs had ended" in demo.output
+
+
+def test_worker_that_cannot_start_fails_the_demo(terminal):
+    done = terminal.run("demo", "--once", HEARTBEAT_INTERVAL_MS="soon")
+    assert done.returncode == 1
+    assert "HEARTBEAT_INTERVAL_MS" in done.stderr
+    assert "Completed" not in done.stdout
+
+
+def test_missing_server_gives_the_install_line(terminal, no_programs):
+    assert "Install one: " in terminal.refusal("demo", "--once", PATH=no_programs)

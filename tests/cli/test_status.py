@@ -1,0 +1,65 @@
+import json
+import socket
+from datetime import datetime
+
+from drayman.cli.terminal import duration, print_table
+from rig.waiting import wait_until
+
+LONG_NAME = "q" * 128
+TASKS = """
+@app.task(queue="emails")
+def send(fail: bool) -> None:
+    if fail:
+        raise GiveUp("no such address")
+"""
+
+
+def rows(output):
+    return [line.split() for line in output.splitlines()]
+
+
+def test_table_and_json_agree_with_the_store(project, terminal, app):
+    tasks = project.write(TASKS)
+    tasks.app.enqueue_many(tasks.send.call(fail) for fail in (False, False, False, True))
+    terminal.output("worker", "tasks:app", "--burst")
+    app.queue("emails").add_many([("send", {})] * 5 + [("send", {}, {"delay": 600})] * 2)
+    app.queue("emails").pause()
+    app.queue(LONG_NAME).add("t").cancel()
+
+    output = terminal.output("status")
+    assert ["emails", "(paused)", "5", "2", "0", "0", "3", "1", "0"] in rows(output)
+    assert [LONG_NAME, "0", "0", "0", "0", "0", "0", "1"] in rows(output)
+    assert duration(app.queue("emails").metrics().p99) in output
+    assert "No worker is running" in output
+
+    status = json.loads(terminal.output("status", "emails", "--json"))
+    assert (status["server"], status["namespace"]) == (project.url, project.namespace)
+    [emails] = status["queues"]
+    expected = {"name": "emails", "paused": True, "waiting": 5, "completed": 3, "failed": 1}
+    assert {key: emails[key] for key in expected} == expected
+
+
+def test_workers_are_listed_even_before_the_first_job(project, terminal, app):
+    project.write(TASKS)
+    project.start_worker("-c", 7, env={"STALL_THRESHOLD_MS": "30000"})
+    [worker] = wait_until(app.workers)
+    row = [socket.gethostname(), str(worker.pid), "emails", "0", "of", "7"]
+    assert row in [each[:6] for each in rows(terminal.output("status"))]
+    [listed] = json.loads(terminal.output("status", "--json"))["workers"]
+    assert listed["id"] == worker.id
+    assert datetime.fromisoformat(listed["seen_at"]) >= worker.seen_at
+
+
+def test_namespace_flag_wins_over_the_environment(terminal, app, namespace):
+    app.queue("emails").add("send")
+    assert "no queues yet" in terminal.output("status", "--namespace", f"{namespace}-other")
+
+
+def test_misspelt_queue_is_not_shown_as_empty(terminal, app):
+    app.queue("emails").add("send")
+    assert "Did you mean 'emails'?" in terminal.refusal("status", "emials")
+
+
+def test_table_cells_stay_text(capsys):
+    print_table("Jobs", ["reason"], [["[red]a[/] :smile: \x1b[2J\x9b\nb"]])
+    assert "[red]a[/] :smile: \\x1b[2J\\x9b\\nb" in capsys.readouterr().out
