@@ -1,8 +1,10 @@
 """Cases that are too rare for the state machine to meet in every run."""
 
+import pytest
 from store.stored_jobs import read_states
 from store.tour import ERROR, Hand
 
+from drayman import QueueFull
 from drayman.model.claim import Outcome
 
 
@@ -35,3 +37,32 @@ def test_claim_with_two_outcomes_in_one_exchange_is_settled_once(app, server):
     ]
     assert hand.exchange(0, outcomes).verdicts == {1: "lost"}
     assert read_states(server.client, app, "main") == {job.id: ["delayed"]}
+
+
+def test_delayed_job_goes_before_one_that_was_added_after_it_was_due(app):
+    queue, hand = app.queue("main"), Hand(app, "main")
+    first, second = queue.add("task", delay=3600), queue.add("task")
+    hand.skip(7200)
+    third = queue.add("task")
+    assert [claim.id for claim in hand.claim(3)] == [second.id, first.id, third.id]
+
+
+def test_backlog_counts_every_job_that_has_not_started(app):
+    queue = app.queue("main")
+    queue.configure(max_backlog=4)
+    for options in ({"after": queue.add("task")}, {"group": "g"}, {"delay": 3600}):
+        queue.add("task", **options)
+    with pytest.raises(QueueFull):
+        queue.add("task")
+    Hand(app, "main").claim(1)
+    assert queue.add("task").created
+
+
+def test_ordered_group_waits_for_a_job_that_is_to_be_retried(app):
+    queue, hand = app.queue("main"), Hand(app, "main")
+    queue.configure(group_ordered=True)
+    first, _ = queue.add_many([("task", {}, {"group": "g"})] * 2)
+    hand.settle(hand.claim(2), "retrying", text=ERROR, delay=3_600_000_000)
+    assert hand.claim(2) == []
+    hand.skip(7200)
+    assert [claim.id for claim in hand.claim(2)] == [first.id]
