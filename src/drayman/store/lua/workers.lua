@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- Keep a namespace's list of worker processes. One that stops reporting drops off it.
--- Takes:   present, a list of {id, description}; life, how long that holds; gone, a list of ids;
+-- Takes:   present, a list of {id, age, description}; life, how long that holds; gone, a list of ids;
 --          list, to read the workers back
--- Returns: if asked, each one as the time of its last report and its description. Safe to repeat.
+-- Returns: if asked, each one as its start, its last report and its description. Safe to repeat.
 
 local args = cmsgpack.unpack(ARGV[1])
 local time = redis.call('TIME')
@@ -16,8 +16,11 @@ local function remove(ids)
 end
 
 for _, worker in ipairs(args.present) do
-  redis.call('HSET', key.workers, worker[1], string.format('%013x', now) .. worker[2])
-  redis.call('ZADD', key.worker_times, now + args.life, worker[1])
+  local id, age, description = unpack(worker)
+  local last = redis.call('HGET', key.workers, id)
+  local started = last and string.sub(last, 1, 13) or string.format('%013x', now - age)
+  redis.call('HSET', key.workers, id, started .. string.format('%013x', now) .. description)
+  redis.call('ZADD', key.worker_times, now + args.life, id)
 end
 remove(args.gone)
 remove(redis.call('ZRANGEBYSCORE', key.worker_times, '-inf', now, 'LIMIT', 0, 500))

@@ -30,14 +30,14 @@ def list_queues() -> Steps[list[str]]:
 
 
 def report(present: Sequence[Presence], life: float, gone: Sequence[str] = ()) -> Steps[None]:
-    rows = [(worker.id, msgspec.json.encode(worker).decode()) for worker in present]
+    rows = [(w.id, to_micros(w.age), msgspec.json.encode(w).decode()) for w in present]
     yield Run("workers", SHARED, {"present": rows, "life": to_micros(life), "gone": gone})
 
 
 def _to_info(row: bytes) -> WorkerInfo:
-    seen = int(row[:TICKET_WIDTH], 16)
-    fields = msgspec.structs.asdict(msgspec.json.decode(row[TICKET_WIDTH:], type=Presence))
-    started = seen - to_micros(fields.pop("age"))
+    started, seen = int(row[:TICKET_WIDTH], 16), int(row[TICKET_WIDTH : 2 * TICKET_WIDTH], 16)
+    fields = msgspec.structs.asdict(msgspec.json.decode(row[2 * TICKET_WIDTH :], type=Presence))
+    del fields["age"]
     return WorkerInfo(**fields, started_at=to_datetime(started), seen_at=to_datetime(seen))
 
 
