@@ -65,6 +65,7 @@ ONCE = Retry(attempts=1)
 
 @app.task(retry=ONCE)
 async def on_loop(what: str):
+    await asyncio.sleep(0.01)
     return act(what)
 
 @app.task(retry=ONCE)
@@ -127,9 +128,9 @@ def test_middleware_sees_errors_and_may_change_the_outcome(project, runner):
 
 
 @RUNNERS
-def test_job_has_the_context_of_the_lifespan_and_not_of_the_job_before(project, app, runner):
+def test_job_has_the_context_of_the_lifespan_and_not_of_the_job_before(project, runner):
     task = getattr(project.write(TASKS), runner)
-    jobs = task._app.enqueue_many(task.call(f"tenant {n}") for n in range(5))
+    jobs = [task.enqueue(f"tenant {n}") for n in range(5)]
     project.start_worker()
     assert [job.result(timeout=30) for job in jobs] == [["pool", None]] * 5
 

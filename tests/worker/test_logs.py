@@ -19,6 +19,7 @@ TWICE = Retry(attempts=2, delay=0)
 
 @app.task(retry=TWICE)
 async def on_loop() -> None:
+    await asyncio.sleep(0.01)
     act()
 
 @app.task(retry=TWICE)

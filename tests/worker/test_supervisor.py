@@ -104,7 +104,7 @@ def test_process_is_replaced_after_its_share_of_jobs(project, app):
 @RUNNERS
 def test_process_that_leaks_is_replaced(project, app, name):
     task = getattr(project.write(TASKS), name)
-    jobs = task._app.enqueue_many(task.call(n, leak=60) for n in range(6))
+    jobs = [task.enqueue(n, leak=60) for n in range(6)]
     assert max(run_all(project, jobs, "--max-memory", 150)) <= 4
 
 

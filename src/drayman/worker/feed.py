@@ -59,15 +59,15 @@ class Feed:
         self._is_dry.clear()
         self._on_change()
 
-    def on_lost(self, key: ClaimKey, was_cancelled: bool) -> None:
-        for run in self.runs:
-            for job in run.jobs:
-                if job._claim.id == key[1] and job._claim.token == key[0] and not job._is_lost:
-                    job._is_lost = job.cancelled = True
-                    report = self._reporter.cancelled if was_cancelled else self._reporter.lost
-                    report(JobTag.of(job))
-                    self._let_go(run, job, "cancel" if was_cancelled else "lost")
-                    return
+    def on_lost(self, lost: dict[ClaimKey, bool]) -> None:
+        jobs = [(run, job) for run in self.runs for job in run.jobs]
+        for run, job in jobs:
+            was_cancelled = lost.get((job._claim.token, job._claim.id))
+            if was_cancelled is not None and not job._is_lost:
+                job._is_lost = job.cancelled = True
+                report = self._reporter.cancelled if was_cancelled else self._reporter.lost
+                report(JobTag.of(job))
+                self._let_go(run, job, "cancel" if was_cancelled else "lost")
 
     def _let_go(self, run: Run, job: CurrentJob, cause: StopCause) -> None:
         if run.is_gathering:

@@ -92,6 +92,8 @@ class Keeper:
         # In turn with the reports, or one that is under way could list the process again.
         async with self._registering:
             await self._store.arun(registry.report((), 0, [worker_id]), self._outage)
+        # It may have been the last worker, with news of its last jobs still to be passed on.
+        await self._store.arun(outbox.relay_if_possible(self._config.queues))
 
     async def _keep(self, queue: str, relay: Relay) -> None:
         heartbeat, lease = self._config.heartbeat, self._config.lease

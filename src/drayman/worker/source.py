@@ -18,6 +18,8 @@ from drayman.worker.logs import OutageLog
 
 # A token and a job's id.
 ClaimKey = tuple[str, str]
+# Takes claims that have ended behind the worker's back, each with whether a cancel ended it.
+OnLost = Callable[[dict[ClaimKey, bool]], None]
 Progress = tuple[str, str, float]
 
 _BLOCK = 5.0
@@ -28,8 +30,8 @@ class Source(Protocol):
 
     name: str
 
-    def start(self, background: Background, on_lost: Callable[[ClaimKey, bool], None]) -> None:
-        """From now on, report each claim that ends behind the worker's back, and if by a cancel."""
+    def start(self, background: Background, on_lost: OnLost) -> None:
+        """From now on, report the claims that are lost."""
 
     async def exchange(
         self, outcomes: Sequence[Outcome], progress: Sequence[Progress], want: int
@@ -79,7 +81,7 @@ class JobSource:
         self._has_claimed = False
         self.audit_now = asyncio.Event()
 
-    def start(self, background: Background, on_lost: Callable[[ClaimKey, bool], None]) -> None:
+    def start(self, background: Background, on_lost: OnLost) -> None:
         background.keep_running("relays results", self._relay.run)
         background.keep_running("checks claims", lambda: self._audit_claims(on_lost))
 
@@ -118,7 +120,7 @@ class JobSource:
     async def is_drained(self) -> bool:
         return await self._store.arun(metrics.is_drained(self.name), self._outage)
 
-    async def _audit_claims(self, on_lost: Callable[[ClaimKey, bool], None]) -> None:
+    async def _audit_claims(self, on_lost: OnLost) -> None:
         outages = self._outage.outages
         while True:
             await wait_or_pass(self.audit_now, self._config.heartbeat)
@@ -132,22 +134,23 @@ class JobSource:
                 outages, self._has_claimed = self._outage.outages, False
                 await self._audit(on_lost)
 
-    async def _audit(self, on_lost: Callable[[ClaimKey, bool], None]) -> None:
+    async def _audit(self, on_lost: OnLost) -> None:
         """Compare the claims in hand with the server's, allowing for exchanges under way."""
         had, were_in_flight = set(self._in_hand), set(self._in_flight)
         newest = self._next_token()
         held = await self._store.arun(claims.held(self.name, self._worker_id), self._outage)
-        for key in had - held.keys():
-            on_lost(key, False)
+        lost = dict.fromkeys((had & self._in_hand) - held.keys(), False)
         strays = []
         for key, is_cancelled in held.items():
             if key in self._in_hand:
                 if is_cancelled:
-                    on_lost(key, True)
+                    lost[key] = True
             elif key[0] in self._in_flight and is_cancelled:
                 asyncio.get_running_loop().call_later(0.05, self.audit_now.set)
             elif key not in had and key[0] not in were_in_flight and _precedes(key[0], newest):
                 strays.append(Outcome("returned", key[1], key[0]))
+        if lost:
+            on_lost(lost)
         # A server that lost its last writes has claims that this worker settled long ago.
         # The lease is alive, so nothing else would ever free them.
         if strays:

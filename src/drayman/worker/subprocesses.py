@@ -93,7 +93,10 @@ class Subprocess:
         return cls(popen, channel, own_group)
 
     def _wait(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._popen.wait()
+        if self._popen.wait() and self._own_group:
+            # Programs that it started must not overlap the next attempt. They keep its id in use.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
         with contextlib.suppress(RuntimeError):
             loop.call_soon_threadsafe(self.exited.set)
 
