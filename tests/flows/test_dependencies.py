@@ -167,6 +167,26 @@ def test_prerequisites_that_end_during_registration_release_the_job_once(app, ad
     assert sorted(runs) == [(n, list(range(100))) for n in range(15)]
 
 
+def test_worker_that_stops_first_releases_the_dependents_of_its_last_jobs(app, collect):
+    began, gate = [], []
+
+    @app.task
+    async def last(n: int) -> int:
+        began.append(n)
+        while not gate:
+            await asyncio.sleep(0.01)
+        return n
+
+    job = gather(last.call(1)).then(collect).enqueue()
+    with working(app, queues=["default"], drain_timeout=20) as (worker,):
+        wait_until(lambda: began)
+        worker.stop()
+        gate.append("open")
+        # Leaving the block stops the worker a second time, which would hand the job back.
+        wait_until(lambda: app.queue().metrics().completed)
+    assert job.info().state == "waiting"
+
+
 def test_inputs_reach_a_handler_in_a_process(project):
     tasks = project.write("""
         @app.task(run_in="process")
