@@ -83,6 +83,10 @@ class CurrentJob:
         return self._claim.attempt
 
     @property
+    def group(self) -> str | None:
+        return self._claim.group.decode() or None
+
+    @property
     def data(self) -> dict[str, Any]:
         """The job's arguments by name, as plain JSON values."""
         return msgspec.json.decode(self._record.data, type=dict[str, Any])

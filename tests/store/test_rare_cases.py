@@ -6,6 +6,7 @@ from store.tour import ERROR, Hand
 
 from drayman import QueueFull
 from drayman.model.claim import Outcome
+from drayman.store.ops import claims
 
 
 def test_expired_job_does_not_use_up_its_groups_rate_limit(app):
@@ -66,3 +67,36 @@ def test_ordered_group_waits_for_a_job_that_is_to_be_retried(app):
     assert hand.claim(2) == []
     hand.skip(7200)
     assert [claim.id for claim in hand.claim(2)] == [first.id]
+
+
+def test_no_reply_to_a_claim_of_large_jobs_is_much_over_four_megabytes(app):
+    app.queue().add_many(("task", {"text": "x" * 900_000}) for _ in range(12))
+    steps, sizes = claims.exchange("default", "worker-one..00000000", (), (), 12, 60), []
+
+    def measured():
+        reply = None
+        try:
+            while True:
+                reply = yield steps.send(reply)
+                sizes.append(len(repr(reply)))
+        except StopIteration as done:
+            return done.value
+
+    answer, _ = app._store.run(measured())
+    assert [len(claim.record) > 900_000 for claim in answer.claims] == [True] * 12
+    assert max(sizes) < 5_000_000
+
+
+def test_longest_grace_after_an_outage_holds_whoever_is_back_first(app):
+    hand, job = Hand(app, "default"), app.queue().add("task")
+    hand.claim(1)
+    hand.run(claims.keep("default", [hand.worker], lease=0, heartbeat=5, grace=5))
+
+    def recovered(grace):
+        return hand.run(claims.keep("default", [], lease=600, heartbeat=5, grace=grace)).recovered
+
+    assert recovered(grace=600) == []
+    hand.skip(300)
+    assert recovered(grace=5) == []
+    hand.skip(301)
+    assert [each.id for each in recovered(grace=5)] == [job.id]

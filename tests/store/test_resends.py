@@ -33,7 +33,11 @@ def stored_data(client):
             # Lua writes the fields of a table in no set order.
             data[key] = {job_id: sorted(packed) for job_id, packed in value.items()}
         elif key.endswith(b":meta"):
-            data[key] = {k: v for k, v in value.items() if k not in (b"pulse", b"spared_until")}
+            data[key] = {
+                k: v
+                for k, v in value.items()
+                if k not in (b"pulse", b"spared_until", b"silence_ended")
+            }
     return data
 
 
@@ -42,7 +46,7 @@ def lasting_part(script, reply):
     if script == "exchange":
         verdicts, fields, more, _, _, has_news = reply
         # The same claims come back, but in the order of their ids.
-        made = sorted(fields[at : at + 5] for at in range(0, len(fields), 5))
+        made = sorted(fields[at : at + 6] for at in range(0, len(fields), 6))
         return verdicts, made, more, has_news
     if script == "keep":
         return reply[::2]

@@ -61,6 +61,7 @@ class Hand:
 def take_tour(app):
     """It skips less time in all than a receipt lasts."""
     _run_jobs(app)
+    _run_large_jobs(app)
     _run_flow(app)
     _run_schedule(app)
     run = app._store.run
@@ -102,6 +103,14 @@ def _run_jobs(app):
     assert queue.cleanup(max_count=0)[State.COMPLETED] == 2
     with pytest.raises(JobNotFound):
         added[0].info()
+
+
+def _run_large_jobs(app):
+    hand, texts = Hand(app, "large"), [letter * 900_000 for letter in "abcde"]
+    app.queue("large").add_many(("task", {"text": text}) for text in texts)
+    held = hand.claim(5)
+    assert sorted(decode_record(claim.record).data[9:-2].decode() for claim in held) == texts
+    hand.settle(held, "completed")
 
 
 def _run_flow(app):

@@ -21,6 +21,7 @@ class Claim(msgspec.Struct, gc=False):
     attempt: int
     crashes: int
     has_parts: bool
+    group: bytes = b""
 
 
 class Outcome(msgspec.Struct, omit_defaults=True, gc=False):

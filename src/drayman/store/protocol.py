@@ -37,6 +37,7 @@ _CODES: dict[type, str] = {
     exceptions.NoPermissionError: "NOPERM",
     exceptions.AuthenticationError: "NOAUTH",
 }
+_MOST_EXTRA_TIME = 30.0
 _pack_args = msgspec.msgpack.Encoder().encode
 
 
@@ -178,6 +179,9 @@ class Protocol:
             pause = min(0.5, 0.01 * 2 ** min(failures, 10)) * random.uniform(0.5, 1)
             if witness:
                 witness(error)
+                if reply.sent and isinstance(reply.error, TimeoutError):
+                    # A large reply on a slow link would otherwise be cut short every time.
+                    send = send._replace(blocks=min(2 * send.blocks + 1, _MOST_EXTRA_TIME))
             elif (
                 type(error) is not Unavailable
                 or time.monotonic() + pause + self._address.try_timeout

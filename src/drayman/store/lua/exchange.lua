@@ -2,7 +2,8 @@
 -- A worker's one round trip: store progress and outcomes, then claim jobs for its free slots.
 -- Takes:   progress, a list of {id, token, percent}; outcomes; token, want and lease for the claim
 -- Returns: {verdicts, claims, more, wait, throttled, has_news}
---            claims: id, record, attempt, crashes and whether it has parts, for each job in turn
+--            claims: id, record, attempt, crashes, whether it has parts, and group, for each job
+--              in turn. After a few megabytes of records, the rest are 0: see read_records.
 --            more: 1 if another job could start now
 --            wait: how long until that may change by itself, or -1
 --            throttled: how long this worker's own rate limit holds it back, or 0
@@ -47,14 +48,20 @@ if not is_resend then
   write_receipt(verdicts)
 end
 
-local ids, claims = {}, {}
+local ids, claims, bytes = {}, {}, 0
 for i, job in ipairs(jobs) do
+  bytes = meta.has_large_jobs and bytes + call('HSTRLEN', key.jobs, job.id) or 0
+  if bytes > BATCH_BYTES then
+    break
+  end
   ids[i] = job.id
 end
-for i, record in ipairs(get_each(key.jobs, ids)) do
-  local job, at = jobs[i], 5 * i
-  claims[at - 4], claims[at - 3], claims[at - 2] = job.id, record or '', job.attempts
-  claims[at - 1], claims[at] = job.notes.crashes or 0, job.notes.has_parts and 1 or 0
+local records = get_each(key.jobs, ids)
+for i, job in ipairs(jobs) do
+  local notes, at = job.notes, 6 * i
+  claims[at - 5], claims[at - 4] = job.id, i <= #ids and (records[i] or '') or 0
+  claims[at - 3], claims[at - 2] = job.attempts, notes.crashes or 0
+  claims[at - 1], claims[at] = notes.has_parts and 1 or 0, notes.group or ''
 end
 
 -- This worker is told the time of the next change, so others are woken only for work.

@@ -23,7 +23,11 @@ if args.heartbeat then
   end
   -- Silence from everyone may mean that the server was away, and that no one could renew.
   if now - (meta.pulse or 0) > args.heartbeat + math.max(args.heartbeat / 2, 250000) then
-    set_meta('spared_until', math.max(meta.spared_until or 0, now + args.grace))
+    set_meta('silence_ended', now)
+  end
+  -- Whoever comes back first, the longest grace that anyone asks for holds.
+  if meta.silence_ended and meta.silence_ended + args.grace > (meta.spared_until or 0) then
+    set_meta('spared_until', meta.silence_ended + args.grace)
   end
   set_meta('pulse', now)
 end

@@ -37,7 +37,7 @@ for i, id in ipairs(ids) do
     local description = describe(job)
     descriptions[#descriptions + 1] = description
     bytes = bytes + #description[2] + #description[3] + #description[4]
-    if bytes > 4000000 then
+    if bytes > BATCH_BYTES then
       return { descriptions, args.start + i }
     end
   end

@@ -9,7 +9,7 @@ local total = call('ZLEXCOUNT', key.parts, starting_with(prefix))
 local first = call('ZLEXCOUNT', key.parts, '-', '(' .. prefix)
 local entries, bytes = {}, 0
 -- Any entry may be a megabyte, so they are fetched a few at a time.
-while args.start + #entries < total and #entries < 2 * BATCH and bytes < 4000000 do
+while args.start + #entries < total and #entries < 2 * BATCH and bytes < BATCH_BYTES do
   local at = args.start + #entries
   local few = call('ZRANGE', key.parts, first + at, first + math.min(at + 10, total) - 1)
   for _, entry in ipairs(few) do

@@ -18,7 +18,7 @@ for i, id in ipairs(args.ids) do
   end
   endings[i] = { job and job.state or 'missing', text or '' }
   bytes = bytes + #endings[i][2]
-  if bytes > 4000000 then
+  if bytes > BATCH_BYTES then
     break
   end
 end

@@ -8,6 +8,8 @@ from drayman.model.clock import to_micros
 from drayman.model.failure import Failure, encode_failure
 from drayman.store.steps import PAGE, OnKey, Run, Steps, pages
 
+_CLAIM_FIELDS = 6
+
 
 class Upkeep(NamedTuple):
     recovered: list[Recovered]
@@ -34,6 +36,14 @@ def _recovered(rows: list[Any]) -> list[Recovered]:
     ]
 
 
+def _fill_in_records(queue: str, token: str, flat: list[Any]) -> Steps[None]:
+    places = [at for at in range(1, len(flat), _CLAIM_FIELDS) if flat[at] == 0]
+    while places:
+        ids = [flat[at - 1].decode() for at in places]
+        for record in (yield Run("read_records", queue, {"token": token, "ids": ids})):
+            flat[places.pop(0)] = record
+
+
 def exchange(
     queue: str,
     token: str,
@@ -51,10 +61,12 @@ def exchange(
         "lease": to_micros(lease),
     }
     verdicts, flat, more, wait, throttled, has_news = yield Run("exchange", queue, args)
-    fields = iter(flat)
+    if flat and flat[-_CLAIM_FIELDS + 1] == 0:
+        yield from _fill_in_records(queue, token, flat)
+    rows = zip(*[iter(flat)] * _CLAIM_FIELDS, strict=True)
     claims = [
-        Claim(job_id.decode(), token, record, attempt, crashes, has_parts == 1)
-        for job_id, record, attempt, crashes, has_parts in zip(*[fields] * 5, strict=True)
+        Claim(job_id.decode(), token, record, attempt, crashes, has_parts == 1, group)
+        for job_id, record, attempt, crashes, has_parts, group in rows
     ]
     by_position = {at - 1: v.decode() for at, v in zip(verdicts[::2], verdicts[1::2], strict=True)}
     return Exchanged(by_position, claims, more == 1, _seconds(wait), throttled / 1e6), has_news == 1

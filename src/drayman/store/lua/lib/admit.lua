@@ -78,10 +78,18 @@ local function store_with_extras(job, extras)
   end
 end
 
+local function put_record(id, record)
+  -- Until a queue has had such a record, a claim need not look at sizes.
+  if #record > BATCH_BYTES / BATCH and not meta.has_large_jobs then
+    set_meta('has_large_jobs', 1)
+  end
+  defer('HSET', key.jobs, id, record)
+end
+
 local function store(entry)
   local id, ticket, extras = entry[1], hex(next_ticket()), entry[4]
   local job = new_job(id, entry[3], ticket)
-  defer('HSET', key.jobs, id, ticket .. entry[2])
+  put_record(id, ticket .. entry[2])
   if extras then
     store_with_extras(job, extras)
   else
@@ -92,18 +100,23 @@ local function store(entry)
   return job
 end
 
--- The newest name and arguments replace the old. The job's other options stand.
+-- The newest arguments replace the old, and the job's options stand.
+-- Returns false if the key is held by a job of another task, whose work must not be lost.
 local function debounce(id, entry)
   local job, extras = load_job(id), entry[4]
   local record = call('HGET', key.jobs, id) or ''
   local options = string.match(record, '^[^\n]*(\n[^\n]*\n)') or '\n\n'
   local name, data = string.match(entry[2], '^([^\n]*)\n[^\n]*\n(.*)$')
-  defer('HSET', key.jobs, id, (first_ticket(record) or job.ticket) .. name .. options .. data)
+  if name ~= name_of(id) then
+    return false
+  end
+  put_record(id, (first_ticket(record) or job.ticket) .. name .. options .. data)
   if job.state ~= 'blocked' then
     note(job, 'latest', job.notes.latest or now + extras.max_wait)
     lines.withdraw(job)
     lines.line_up_at(job, math.min(now + extras.debounce, job.notes.latest))
   end
+  return true
 end
 
 -- Returns {position, why, id, birth, ...} for each entry that is a duplicate or has prerequisites.
@@ -115,8 +128,8 @@ local function admit(entries, duplicates)
     local why, id, job = 'created', entry[1], nil
     if duplicate then
       why, id = duplicate[1], duplicate[2]
-      if why == 'debounced' then
-        debounce(id, entry)
+      if why == 'debounced' and not debounce(id, entry) then
+        why = 'unique'
       end
       if extras.dependent then
         outbox.attach(id, extras.dependent)

@@ -2,8 +2,8 @@
 -- All instants and durations are microseconds, which a Lua number holds exactly.
 
 local FORMAT = 1
--- The most items that one call works through, so that no script's time grows with the queue.
-local BATCH = 500
+-- The most items, and about the most bytes, that one call works through.
+local BATCH, BATCH_BYTES = 500, 4000000
 local TICKET_WIDTH = 13
 local WORKER_WIDTH = 12
 local TOKEN_WIDTH = 20
