@@ -187,3 +187,21 @@ def test_leases_follow_the_clock_of_the_server(project):
     project.start_worker(env=skewed(project, -300))
     times = [mark["time"] for mark in project.wait_for_marks("gated", 3)]
     assert all(abs(late - early) > 500 for early, late in itertools.pairwise(times))
+
+
+def test_full_worker_that_is_blocked_swallows_no_wake_up(project):
+    tasks = project.write("""
+        @app.task
+        async def block() -> None:
+            mark("blocking")
+            wait_for("go")
+
+        @app.task
+        async def echo(n: int) -> int:
+            return n
+    """)
+    project.start_worker(env=LONG_LEASE)
+    tasks.block.enqueue()
+    project.wait_for_marks("blocking")
+    project.start_worker(env=LONG_LEASE)
+    assert [tasks.echo.enqueue(n).result(timeout=20) for n in range(5)] == list(range(5))

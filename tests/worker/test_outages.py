@@ -238,3 +238,30 @@ def test_claim_that_the_server_remembers_wrongly_is_freed(project, start_server)
     server.restart()
     project.wait_for_marks("end", 2)
     wait_until(lambda: story(job) == [(1, "returned"), (1, "completed")])
+
+
+def test_job_cancelled_while_its_claim_reply_is_lost_gives_back_its_slot(project, proxy, app):
+    tasks = write_behind(project, proxy)
+    app.queue().configure(concurrency=1)
+    worker = project.start_worker(env=STEADY_LEASE)
+    proxy.drop_reply("exchange", lambda request, reply: b"victim" in reply, proxy.cut)
+    victim = tasks.echo.using(id="victim").enqueue(1)
+    worker.wait_for_log("will keep trying", count=2)
+    assert victim.cancel()
+    proxy.restore()
+    assert tasks.echo.enqueue(2).result(timeout=30) == 2
+    assert [mark["n"] for mark in project.marks("echo")] == [2]
+
+
+@pytest.mark.parametrize("run_in", [None, "process"])
+def test_outage_before_a_stage_has_its_inputs_is_not_a_timeout(project, proxy, run_in):
+    stage = f"@app.task(run_in={run_in!r}, timeout=1, retry=Retry(attempts=1))\n"
+    tasks = project.write(f"{TASKS}\n{stage}async def brief(n: int) -> int:\n    return n + 1\n")
+    project.url = proxy.url
+    proxy.drop_reply("read_parts", before_closing=proxy.cut)
+    job = tasks.echo.call(1).then(tasks.brief).enqueue()
+    project.start_worker(env=LONG_LEASE)
+    wait_until(lambda: proxy.dropped)
+    time.sleep(1.5)
+    proxy.restore()
+    assert job.result(timeout=30) == 2

@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
+import logging
 import os
-import signal
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -27,6 +27,7 @@ from drayman.worker.logs import set_up_logging
 from drayman.worker.loop import WorkLoop
 from drayman.worker.reporter import CALLBACK_KINDS, Callback, Reporter
 from drayman.worker.runners.local import CatchAll, lifespan
+from drayman.worker.signals import borrow_stop_signals
 
 _RELEASE_PATIENCE = 3.0
 
@@ -56,7 +57,7 @@ class Worker:
         self._config = make_config(app, queues, concurrency, rate_limit, drain_timeout)
         self._catch_all = None if handler is None else CatchAll(app, handler, {"name": "handler"})
         self._callbacks: dict[str, list[Callback]] = {}
-        self._is_running = False
+        self._is_running = self._has_run = False
         self._stop_requests = 0
         self._tell_loop: Callable[[], object] | None = None
         self._task: asyncio.Task[None] | None = None
@@ -83,23 +84,19 @@ class Worker:
         with contextlib.suppress(RuntimeError):
             asyncio.get_running_loop()
             raise DraymanError("an event loop is running here. Use `async with worker:` or arun().")
-        set_up_logging()
-        signals = (signal.SIGINT, signal.SIGTERM)
-        is_main = threading.current_thread() is threading.main_thread()
-        before = {
-            number: signal.signal(number, lambda *_: self.stop()) for number in signals if is_main
-        }
-        try:
+        if not logging.getLogger().handlers:
+            set_up_logging()
+        with borrow_stop_signals(self.stop):
             run_event_loop(self.arun(burst=burst))
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
     async def arun(self, *, burst: bool = False) -> None:
         await self._serve(msgspec.structs.replace(self._config, burst=burst), asyncio.Event())
 
     def stop(self) -> None:
         """Begin the drain, from any thread. A second call hands running jobs back at once."""
+        # One that comes before the first run is kept, as that may be starting in another thread.
+        if self._has_run and not self._is_running:
+            return
         self._stop_requests += 1
         if tell_loop := self._tell_loop:
             with contextlib.suppress(RuntimeError):
@@ -134,7 +131,7 @@ class Worker:
             )
         if self._is_running:
             raise DraymanError("this Worker is running already. Make another one.")
-        self._is_running = True
+        self._is_running = self._has_run = True
         reporter, worker_id = Reporter(self._callbacks), random_id(WORKER_ID_WIDTH)
         try:
             await check_server(self._app, config)

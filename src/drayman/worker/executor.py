@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from drayman.app import App
 from drayman.model.claim import Outcome
+from drayman.store.ops.parts import read_inputs
 from drayman.task import Task
 from drayman.worker import outcomes
 from drayman.worker.board import Board, Notice, Overdue
@@ -41,7 +42,9 @@ class Executor:
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._supervision = supervision
-        self._local = LocalRunner(app, outage)
+        self._app = app
+        self._outage = outage
+        self._local = LocalRunner(app)
         self._processes = ProcessRunner(config)
         self._suspect_turns = asyncio.Semaphore(_SUSPECTS_AT_ONCE)
         self._locations: dict[Task[..., Any], AppLocation] = {}
@@ -55,6 +58,12 @@ class Executor:
         return crashes >= (SUSPECT_AFTER + 2 if self._supervision else SUSPECT_AFTER)
 
     async def execute(self, run: Run) -> list[Outcome]:
+        # Before the timeout starts, or an outage could fail a job whose handler never ran.
+        for job in run.jobs:
+            if job._record.options.inputs:
+                steps = read_inputs(job.queue, job._record.birth)
+                inputs = await self._app._store.arun(steps, self._outage)
+                job._inputs = tuple(each.result for each in inputs)
         is_suspect = run.jobs[0]._claim.crashes >= SUSPECT_AFTER
         try:
             if run.task._in_process or (is_suspect and self._supervision):

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from drayman.context import CurrentJob
@@ -46,9 +46,10 @@ class Feed:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0.0
 
-    async def watch(self) -> None:
+    async def watch(self, until_worthwhile: Callable[[], Awaitable[None]]) -> None:
         while True:
             await self._is_dry.wait()
+            await until_worthwhile()
             await self.source.wait_for_work()
             self._wake()
 

@@ -6,6 +6,7 @@ import contextvars
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from drayman.app import App
@@ -79,7 +80,7 @@ class WorkLoop:
         background.keep_running("listens for cancels", self._follow_cancels)
         for feed in self._feeds:
             feed.source.start(background, feed.on_lost)
-            background.keep_running("waits for work", feed.watch)
+            background.keep_running("waits for work", partial(feed.watch, self._until_hungry))
         if self._config.burst:
             background.keep_running("ends the burst", self._stop_when_drained)
         self._changed()
@@ -96,6 +97,19 @@ class WorkLoop:
         if drain_timeout is not None:
             self._loop.call_later(drain_timeout, self._run_out_of_time)
         self._changed()
+
+    async def _until_hungry(self) -> None:
+        """A full worker leaves wake-ups to others, as a handler may be blocking its loop.
+
+        With several queues it cannot, or a busy queue could starve a quiet one.
+        """
+        if len(self._feeds) == 1:
+            await self.slots.conditions.until(
+                lambda: self._free_slots() > 0 or self.slots.is_gathering
+            )
+
+    def _free_slots(self) -> int:
+        return self._config.concurrency - len(self.slots.runs) - self._reserved
 
     def _run_out_of_time(self) -> None:
         self._is_out_of_time = True
@@ -186,7 +200,7 @@ class WorkLoop:
             has_news = bool(feed.ended) or feed.must_call
             slots = extra = 0
             if not feed.is_throttled and (feed.has_work or has_news):
-                free = self._config.concurrency - len(self.slots.runs) - self._reserved
+                free = self._free_slots()
                 allowance = self._allowance()
                 slots = int(min(math.ceil(free / max(1, hungry)), self._most_at_once, allowance))
                 if feed not in self._topping_up:

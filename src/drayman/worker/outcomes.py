@@ -53,6 +53,9 @@ def returned(task: Task[..., Any], job: CurrentJob, value: object, took: float) 
 
 def raised(task: Task[..., Any], job: CurrentJob, error: BaseException) -> Outcome:
     claim = job._claim
+    # A TaskGroup wraps even a lone exception, which should mean what it would unwrapped.
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
     if isinstance(error, Snooze) and hasattr(error, "delay"):
         delay = to_micros(error.delay)
         return Outcome("snoozed", claim.id, claim.token, delay=delay, hold=error.hold)

@@ -67,6 +67,10 @@ class Slots:
         self.loners: set[Run] = set()
         self._loner_turn = asyncio.Lock()
 
+    @property
+    def is_gathering(self) -> bool:
+        return bool(self._gathering)
+
     def room_in_batches(self, feed: Feed) -> int:
         return sum(
             task._size - len(run.jobs)

@@ -78,7 +78,7 @@ class JobSource:
         self._numbers = itertools.count()
         self._in_flight: set[str] = set()
         self._in_hand: set[ClaimKey] = set()
-        self._has_claimed = False
+        self._may_hold_claims = False
         self.audit_now = asyncio.Event()
 
     def start(self, background: Background, on_lost: OnLost) -> None:
@@ -97,7 +97,7 @@ class JobSource:
             self._in_flight.discard(token)
         self._in_hand.difference_update([(outcome.token, outcome.id) for outcome in outcomes])
         self._in_hand.update([(token, claim.id) for claim in answer.claims])
-        self._has_claimed = self._has_claimed or bool(answer.claims)
+        self._may_hold_claims = self._may_hold_claims or bool(answer.claims)
         if has_news:
             self._relay.needed.set()
         return answer
@@ -128,10 +128,10 @@ class JobSource:
             if (
                 self._in_hand
                 or self._in_flight
-                or self._has_claimed
+                or self._may_hold_claims
                 or outages != self._outage.outages
             ):
-                outages, self._has_claimed = self._outage.outages, False
+                outages, self._may_hold_claims = self._outage.outages, False
                 await self._audit(on_lost)
 
     async def _audit(self, on_lost: OnLost) -> None:
@@ -149,6 +149,8 @@ class JobSource:
                 asyncio.get_running_loop().call_later(0.05, self.audit_now.set)
             elif key not in had and key[0] not in were_in_flight and _precedes(key[0], newest):
                 strays.append(Outcome("returned", key[1], key[0]))
+        # A claim that could not be judged now must not be forgotten once the worker is idle.
+        self._may_hold_claims |= bool(held)
         if lost:
             on_lost(lost)
         # A server that lost its last writes has claims that this worker settled long ago.

@@ -19,6 +19,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from drayman.worker.signals import STOP_SIGNALS, take_stop_signals
+
 T = TypeVar("T")
 
 _PR_SET_PDEATHSIG = 1
@@ -133,9 +135,8 @@ def join_parent() -> socket.socket:
         sys.stdout.reconfigure(line_buffering=True)
     # Ctrl-C reaches a whole process group, and the parent decides what it means.
     # A handler, unlike SIG_IGN, is not passed on to programs that a task runs.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+    take_stop_signals(lambda: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     if sys.platform == "linux":
         import ctypes
 

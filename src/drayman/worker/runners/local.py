@@ -13,8 +13,6 @@ from drayman.context import CurrentJob, running
 from drayman.errors import InvalidPayload
 from drayman.model.checks import show
 from drayman.model.claim import Outcome
-from drayman.store.ops.parts import read_inputs
-from drayman.store.protocol import Witness
 from drayman.task import Task
 from drayman.worker import outcomes
 from drayman.worker.board import Notice
@@ -49,9 +47,8 @@ def _arguments(task: Task[..., Any], job: CurrentJob) -> tuple[tuple[Any, ...], 
 
 
 class LocalRunner:
-    def __init__(self, app: App, witness: Witness) -> None:
+    def __init__(self, app: App) -> None:
         self._app = app
-        self._witness = witness
         self._threads = Threads()
 
     async def run(
@@ -66,8 +63,6 @@ class LocalRunner:
         try:
             if isinstance(task, BatchTask):
                 return await self._run_batch(task, jobs, notice)
-            if job._record.options.inputs:
-                await self._fetch_inputs(job)
             try:
                 args, kwargs = _arguments(task, job)
             except InvalidPayload as error:
@@ -83,12 +78,6 @@ class LocalRunner:
         except BaseException as error:
             return [outcomes.raised(task, job, error) for job in jobs]
 
-    async def _fetch_inputs(self, job: CurrentJob) -> None:
-        steps = read_inputs(job.queue, job._record.birth)
-        job._inputs = tuple(
-            each.result for each in await self._app._store.arun(steps, self._witness)
-        )
-
     async def _run_batch(
         self,
         task: Task[..., Any],
@@ -97,8 +86,6 @@ class LocalRunner:
     ) -> list[Outcome]:
         ended: dict[CurrentJob, Outcome] = {}
         for job in jobs:
-            if job._record.options.inputs:
-                await self._fetch_inputs(job)
             try:
                 job.item = _arguments(task, job)[1].get("item")
             except InvalidPayload as error:

@@ -15,6 +15,7 @@ class Setup(msgspec.Struct):
 class Work(msgspec.Struct, tag=True):
     queue: str
     claims: list[Claim]
+    inputs: list[tuple[bytes, ...]]
 
 
 class Stop(msgspec.Struct, tag=True):

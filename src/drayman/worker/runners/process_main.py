@@ -9,7 +9,6 @@ from drayman.context import CurrentJob
 from drayman.model.record import decode_record
 from drayman.worker import outcomes
 from drayman.worker.config import WorkerConfig
-from drayman.worker.logs import OutageLog
 from drayman.worker.runners.local import LocalRunner, lifespan
 from drayman.worker.runners.messages import Cancelled, Done, Progressed, Ready, Setup, Stop, Work
 from drayman.worker.startup import run_app
@@ -21,7 +20,7 @@ class _Server:
         self._app = app
         self._config = config
         self._channel = channel
-        self._runner = LocalRunner(app, OutageLog())
+        self._runner = LocalRunner(app)
         self._loop = asyncio.get_running_loop()
         self._jobs: list[CurrentJob] = []
         self._progressed: set[CurrentJob] = set()
@@ -56,6 +55,8 @@ class _Server:
             kind(self._app, work.queue, claim, record, self._on_progress)
             for claim, record in zip(work.claims, records, strict=True)
         ]
+        for job, inputs in zip(self._jobs, work.inputs, strict=True):
+            job._inputs = inputs
         ended = await self._runner.run(task, self._jobs)
         self._send_progress()
         self._jobs_run += len(ended)

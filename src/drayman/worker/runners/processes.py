@@ -118,7 +118,8 @@ async def _converse(
     if not is_new or await process.channel.receive(Ready):
         if all(job.cancelled for job in jobs):
             return Done([outcomes.plain("unstarted", job._claim) for job in jobs], is_spent=False)
-        process.channel.send(Work(jobs[0].queue, [job._claim for job in jobs]))
+        claims, inputs = [job._claim for job in jobs], [job._inputs for job in jobs]
+        process.channel.send(Work(jobs[0].queue, claims, inputs))
         on_start()
         while message := await process.channel.receive(Progressed | Done):
             if isinstance(message, Done):
