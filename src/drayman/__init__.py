@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         ScheduleInfo,
         WorkerInfo,
     )
+    from drayman.model.options import JobOptions
     from drayman.model.queue_settings import QueueSettings
     from drayman.model.retry import GiveUp, Retry, Snooze
     from drayman.model.states import State
@@ -56,6 +57,7 @@ __all__ = [
     "JobFailed",
     "JobInfo",
     "JobNotFound",
+    "JobOptions",
     "Metrics",
     "Minute",
     "Queue",
@@ -77,8 +79,8 @@ __all__ = [
 # The names are loaded on first use, since pytest imports this package into every test run.
 _MODULES = (
     *("errors", "model.states", "model.failure", "model.info", "model.retry", "model.cron"),
-    *("model.queue_settings", "job", "call", "context", "task", "batch", "queue", "app"),
-    "worker.embedded",
+    *("model.queue_settings", "model.options", "context", "job", "call", "task", "batch"),
+    *("queue", "app", "worker.embedded"),
 )
 
 # Hidden from type checkers, which would otherwise accept any name.

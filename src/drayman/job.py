@@ -1,5 +1,6 @@
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from drayman.context import running
 from drayman.errors import JobCancelled, JobFailed
 from drayman.model.clock import Duration, seconds
 from drayman.model.codec import UNTYPED, Codec
@@ -24,7 +25,7 @@ class Job(Generic[R]):
         app: "App",
         queue: str,
         job_id: str,
-        admission: Admission = "same_id",
+        admission: Admission | None = None,
         codec: Codec = UNTYPED,
     ) -> None:
         self._app = app
@@ -32,7 +33,10 @@ class Job(Generic[R]):
         self.id = job_id
         self.queue = queue
         self.admission = admission
-        """Whether the enqueue "created" this job or, if not, why it gave an existing one."""
+        """Whether the enqueue "created" this job or, if not, why it gave an existing one.
+
+        None for a handle that no enqueue gave.
+        """
 
     def __repr__(self) -> str:
         return f"<Job {self.id!r} in {self.queue!r}>"
@@ -67,7 +71,10 @@ class Job(Generic[R]):
     def _unwrap(self, ending: jobs.Ending | None, limit: float | None) -> R:
         job = f"job {self.id!r} in queue {self.queue!r}"
         if ending is None:
-            raise TimeoutError(f"{job} did not end within {limit:g} s. Is a worker running?")
+            hint = "Is a worker running?"
+            if running.get():
+                hint = "A job that waits keeps its slot, which the other may need. Use a flow."
+            raise TimeoutError(f"{job} did not end within {limit:g} s. {hint}")
         if ending.state == "missing":
             raise jobs.not_found(self.queue, self.id)
         if ending.state == "cancelled":

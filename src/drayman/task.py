@@ -75,6 +75,15 @@ class Task(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<Task {self.name} in {self.queue!r}>"
 
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        # Only a method has `self`. Any other task may be kept on a class, and is not bound.
+        if instance is not None and "self" in inspect.signature(self._function).parameters:
+            raise InvalidOption(
+                f"task {self.name!r} is a method, and a job cannot carry its instance. "
+                "Make it a function that takes an id."
+            )
+        return self
+
     @property
     def queue(self) -> str:
         """The name of the queue that its jobs go to."""

@@ -108,7 +108,7 @@ def add(
     elif job.created:
         print(plain(f"Added {name} to {job.queue} as job {job.id}"))
     else:
-        why = _WHY_NOT_CREATED[job.admission]
+        why = _WHY_NOT_CREATED[job.admission or "same_id"]
         print(plain(f"Added no job: job {job.id} in {job.queue} already {why}."))
 
 

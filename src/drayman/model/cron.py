@@ -105,7 +105,8 @@ class Cron:
             name = str(error).removeprefix("Bad ")
             if name not in _FIELDS:
                 raise self._refuse("a number in it is out of range.") from None
-            raise self._refuse(f"bad {name}. Use {_FIELDS[name][0]}.") from None
+            ranges = " A range must run upwards." if "-" in self._fields else ""
+            raise self._refuse(f"bad {name}. Use {_FIELDS[name][0]}.{ranges}") from None
         except StopIteration:
             raise self._refuse("no date ever matches it.") from None
         # `*/90` looks like every 90 minutes, and would tick every 60.

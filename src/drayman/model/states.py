@@ -1,6 +1,7 @@
 from enum import StrEnum
 
-from drayman.model.checks import check_choice
+from drayman.errors import InvalidOption
+from drayman.model.checks import check_choice, show
 
 
 class State(StrEnum):
@@ -20,4 +21,6 @@ ENDED = (State.COMPLETED, State.FAILED, State.CANCELLED)
 
 def parse_state(value: object) -> State:
     text = value.lower() if isinstance(value, str) else value
+    if isinstance(text, str) and text.startswith(("dead", "dlq")):
+        raise InvalidOption(f"state cannot be {show(value)}. Dead letters are in 'failed'.")
     return State(check_choice("state", text, [state.value for state in State]))
