@@ -100,3 +100,28 @@ def test_longest_grace_after_an_outage_holds_whoever_is_back_first(app):
     assert recovered(grace=5) == []
     hand.skip(301)
     assert [each.id for each in recovered(grace=5)] == [job.id]
+
+
+def test_new_group_limit_counts_the_jobs_that_are_running_already(app):
+    queue, hand = app.queue(), Hand(app, "default")
+    queue.add_many(("task", {}, {"group": "g"}) for _ in range(310))
+    cancelled, *running = hand.claim(300)
+    assert queue.job(cancelled.id).cancel()
+    for _ in range(2):
+        queue.configure(group_concurrency=302)
+    assert len(hand.claim(10)) == 2
+    hand.settle(running[:3], "completed")
+    assert len(hand.claim(10)) == 3
+    hand.exchange(0, [Outcome("returned", cancelled.id, cancelled.token)])
+    assert len(hand.claim(10)) == 1
+
+
+def test_oldest_waiting_job_is_found_in_any_group(app):
+    queue, hand = app.queue(), Hand(app, "default")
+    for group, seconds in (("a", 600), ("b", 5), ("a", 300)):
+        queue.add("task", group=group)
+        hand.skip(seconds)
+    for age in (905, 305, 300):
+        assert age <= queue.metrics().oldest_waiting < age + 4
+        hand.settle(hand.claim(1), "completed")
+    assert queue.metrics().oldest_waiting is None

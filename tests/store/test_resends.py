@@ -45,7 +45,10 @@ def lasting_part(script, reply):
     """A reply without the time, and without the waits that count down."""
     if script == "exchange":
         verdicts, fields, more, _, _, has_news = reply
-        # The same claims come back, but in the order of their ids.
+        # The same claims come back, but in the order of their ids, which decides whose large
+        # records are left to be fetched.
+        if any(record == 0 for record in fields[1::6]):
+            fields = [None if at % 6 == 1 else field for at, field in enumerate(fields)]
         made = sorted(fields[at : at + 6] for at in range(0, len(fields), 6))
         return verdicts, made, more, has_news
     if script == "keep":

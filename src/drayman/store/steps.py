@@ -39,10 +39,12 @@ Request = Run | OnKey | Pause
 Steps = Generator[Request, Any, T]
 
 
-def pages(items: Sequence[T], size_of: Callable[[T], int] = lambda _: 0) -> Iterator[Sequence[T]]:
+def pages(
+    items: Sequence[T], size_of: Callable[[T], int] = lambda _: 0, most: int = PAGE
+) -> Iterator[Sequence[T]]:
     start = size = 0
     for end, item in enumerate(items, 1):
         size += size_of(item)
-        if end - start == PAGE or size >= PAGE_BYTES or end == len(items):
+        if end - start == most or size >= PAGE_BYTES or end == len(items):
             yield items[start:end]
             start, size = end, 0

@@ -11,7 +11,8 @@ return once(function()
   elseif HAS_ENDED[job.state] then
     return { 'refused', 0 }
   elseif job.state == 'active' then
-    defer('HSET', key.stopping, job.token .. job.id, job.notes.group or '')
+    defer('HSET', key.stopping, job.token .. job.id, job.notes.counted and job.notes.group or '')
+    note(job, 'counted', nil)
     setbacks.add_history(job, 'cancelled')
     publish('cancels', { job.token .. job.id })
   else

@@ -2,14 +2,14 @@
 -- Count a queue's jobs, and read its recent minutes.
 -- Takes:   minutes, how many to go back
 -- Returns: {facts, closed minutes, the open minute's fields, totals}. facts is MessagePack.
--- Uses: queue
+-- Uses: groups
 
--- The oldest job is at the head of some priority. Only this many priorities are looked at.
-local PRIORITIES = 100
+-- The oldest job is at the head of some priority or group. This many of each are looked at.
+local HEADS = 100
 
 local function oldest_ticket()
-  local oldest, above = lowest_score(key.group_heads), '-inf'
-  for _ = 1, PRIORITIES do
+  local oldest, above = groups.oldest_arrival(HEADS), '-inf'
+  for _ = 1, HEADS do
     local head = call('ZRANGEBYSCORE', key.waiting, above, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)
     if #head == 0 then
       break

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Keep a namespace's list of worker processes. One that stops reporting drops off it.
--- Takes:   present, a list of {id, age, description}; life, how long that holds; gone, a list of ids;
---          list, to read the workers back
+-- Takes:   present, a list of {id, age, description}; life, how long that holds;
+--          gone, a list of ids; list, to read the workers back
 -- Returns: if asked, each one as its start, its last report and its description. Safe to repeat.
 
 local args = cmsgpack.unpack(ARGV[1])

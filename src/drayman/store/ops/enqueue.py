@@ -9,7 +9,7 @@ from typing import Any
 from drayman.errors import QueueFull, Unavailable
 from drayman.model.draft import Draft, random_id
 from drayman.model.info import Admission
-from drayman.store.steps import Pause, Run, Steps, pages
+from drayman.store.steps import PAGE, Pause, Run, Steps, pages
 
 
 @dataclass(slots=True)
@@ -94,7 +94,9 @@ def store_entries(
     with_news = set()
     for queue, remaining in by_queue.items():
         to_come = len(remaining)
-        for page in pages(remaining, lambda entry: len(entry.draft.data)):
+        # An earlier stage of a flow costs the server about twice what a plain job does.
+        most = PAGE // 2 if "dependent" in (remaining[0].extras or ()) else PAGE
+        for page in pages(remaining, lambda entry: len(entry.draft.data), most):
             to_come -= len(page)
             try:
                 if (yield from _store_when_there_is_room(queue, page, to_come, give_up_at)):

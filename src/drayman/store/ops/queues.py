@@ -20,6 +20,10 @@ def read_meta(queue: str) -> Steps[dict[str, int]]:
 
 def write_meta(queue: str, fields: Mapping[str, int | None]) -> Steps[None]:
     yield Run("configure", queue, {"fields": list(fields.items())})
+    if fields.get("group_concurrency") or fields.get("group_ordered"):
+        after = b""
+        while after := (yield Run("count_running", queue, {"after": after.decode()})):
+            pass
     if any(name.startswith("group_") for name in fields):
         cursor = b"0"
         while (cursor := (yield Run("review_groups", queue, {"cursor": cursor.decode()}))) != b"0":

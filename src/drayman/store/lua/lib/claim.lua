@@ -9,6 +9,9 @@ local function prepare_start(job)
   end
   free_unique_key(job)
   notes.progress = nil
+  if notes.group and counts_running then
+    notes.counted = true
+  end
   if notes.group and meta.group_ordered then
     notes.holds, groups.open(notes.group).holder = true, job.id
   end
@@ -40,7 +43,7 @@ local function start_picks(picks, token)
       defer('ZADD', key.active, '0', token .. job.id)
       announce('active', job)
       started[#started + 1] = job
-    elseif picks[i].group then
+    elseif picks[i].group and counts_running then
       groups.free_slot(picks[i].group)
     end
   end

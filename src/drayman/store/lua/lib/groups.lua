@@ -21,6 +21,11 @@ local function ticket_in(rank)
   return string.sub(rank, 10, RANK_WIDTH)
 end
 
+-- The arrival in spans of 17 seconds, so that most claims leave `group_heads` as it is.
+local function span_of(rank)
+  return string.sub(rank, 10, 16)
+end
+
 local function outranks(rank, other)
   local lead = unhex(string.sub(other, 1, 9)) - unhex(string.sub(rank, 1, 9))
   return lead > 0 or lead == 0 and unhex(ticket_in(rank)) < unhex(ticket_in(other))
@@ -29,7 +34,7 @@ end
 -- Groups by name; those to be placed, in order; and the head that each of those had.
 local loaded, changed, old_heads = {}, {}, {}
 
--- Running jobs, the head's rank, the turn and its priority, held until, rests until, the holder.
+-- Counted jobs, the head's rank, the turn and its priority, held until, rests until, the holder.
 local GROUP_LAYOUT = '>I4ssi4ddI2c0'
 local NEW_GROUP = struct.pack(GROUP_LAYOUT, 0, '', '', 0, 0, 0, 0, '')
 
@@ -84,6 +89,12 @@ local function leave_group(job)
   group.head = rank_in(first_in_group(group.name, 1)[1], group.name)
 end
 
+-- A group counts its running jobs only while a limit needs that. Each has the note `counted`.
+local function take_group_slot(name)
+  local group = open_group(name)
+  group.running = group.running + 1
+end
+
 local function free_group_slot(name)
   local group = open_group(name)
   group.running = math.max(0, group.running - 1)
@@ -125,11 +136,11 @@ local function end_turn(group)
   end
 end
 
-local function place_group(group, has_new_head)
+local function place_group(group, old_head)
   local room, rests_until = group_room(group)
   if room == 0 then
     end_turn(group)
-  elseif not group.turn or has_new_head then
+  elseif not group.turn or group.head ~= old_head then
     local priority = priority_in(group.head)
     if not group.turn or priority ~= group.turn_priority then
       group.turn, group.turn_priority = group.turn or hex(next_ticket()), priority
@@ -144,12 +155,12 @@ local function place_group(group, has_new_head)
     defer('ZREM', key.resting, group.name)
   end
   group.rests = rests_until or false
-  if has_new_head then
-    if group.head then
-      defer('ZADD', key.group_heads, digits(unhex(ticket_in(group.head))), group.name)
-    else
+  if not group.head then
+    if old_head then
       defer('ZREM', key.group_heads, group.name)
     end
+  elseif not old_head or span_of(old_head) ~= span_of(group.head) then
+    defer('ZADD', key.group_heads, unhex(span_of(group.head)), group.name)
   end
   if group.head or group.running > 0 or group.holder or group.held then
     local holder = group.holder or ''
@@ -163,9 +174,19 @@ end
 local function place_groups()
   for i = 1, #changed do
     local group = changed[i]
-    place_group(group, group.head ~= old_heads[group.name])
+    place_group(group, old_heads[group.name])
     changed[i], old_heads[group.name] = nil, nil
   end
+end
+
+-- With more groups than this in the oldest span, the true oldest may be missed.
+local function oldest_arrival(most)
+  local names, oldest = call('ZRANGE', key.group_heads, 0, most - 1), nil
+  preload_groups(names)
+  for _, name in ipairs(names) do
+    oldest = earliest(oldest, loaded[name].head and unhex(ticket_in(loaded[name].head)) or nil)
+  end
+  return oldest
 end
 
 local function rouse_groups()
@@ -180,8 +201,8 @@ end
 closers[#closers + 1] = place_groups
 
 return {
-  RANK_WIDTH = RANK_WIDTH, rank_in = rank_in, priority_in = priority_in,
-  preload = preload_groups, open = open_group, first_in = first_in_group, join = join_group,
-  leave = leave_group, free_slot = free_group_slot, hold = hold_group, room = group_room,
-  end_turn = end_turn, place = place_groups, rouse = rouse_groups,
+  RANK_WIDTH = RANK_WIDTH, rank_in = rank_in, priority_in = priority_in, preload = preload_groups,
+  open = open_group, first_in = first_in_group, join = join_group, leave = leave_group,
+  take_slot = take_group_slot, free_slot = free_group_slot, hold = hold_group, room = group_room,
+  place = place_groups, rouse = rouse_groups, oldest_arrival = oldest_arrival,
 }

@@ -21,15 +21,16 @@ local function score_of(priority)
 end
 
 -- Every job is saved and loaded on its way through, and struct costs a fraction of MessagePack.
--- It holds state, priority, attempts, last start, ticket, token and group. Other notes follow.
-local STATE_LAYOUT = '>si4I4dc13sI2c0'
+-- It holds state, priority, attempts, last start, ticket, token, and the notes `counted` and
+-- `group`. Any other notes follow.
+local STATE_LAYOUT = '>si4I4dc13sBI2c0'
 
 -- A damaged state reads as none, so that it cannot stop the jobs around it.
 local function decode(id, packed)
   if not packed then
     return nil
   end
-  local ok, state, priority, attempts, started, ticket, token, group, rest =
+  local ok, state, priority, attempts, started, ticket, token, counted, group, rest =
     pcall(struct.unpack, STATE_LAYOUT, packed)
   if not ok or HAS_ENDED[state] == nil then
     return nil
@@ -44,6 +45,9 @@ local function decode(id, packed)
   elseif group ~= '' then
     notes = { group = group }
   end
+  if counted == 1 and notes.group then
+    notes.counted = true
+  end
   return {
     id = id, state = state, priority = priority, ticket = ticket, attempts = attempts,
     token = token ~= '' and token, started = started > 0 and started, notes = notes,
@@ -52,14 +56,17 @@ end
 
 local function save(job)
   local notes = job.notes
-  local group = notes.group or ''
-  local packed = struct.pack(STATE_LAYOUT, job.state, job.priority, job.attempts,
-    job.started or 0, job.ticket, job.token or '', #group, group)
-  local first = next(notes)
-  if first and (first ~= 'group' or next(notes, first)) then
-    notes.group = nil
+  local group, counted = notes.group, notes.counted
+  local packed = struct.pack(STATE_LAYOUT, job.state, job.priority, job.attempts, job.started or 0,
+    job.ticket, job.token or '', counted and 1 or 0, group and #group or 0, group or '')
+  if group then
+    notes.group, notes.counted = nil, nil
+  end
+  if next(notes) then
     packed = packed .. cmsgpack.pack(notes)
-    notes.group = group ~= '' and group or nil
+  end
+  if group then
+    notes.group, notes.counted = group, counted
   end
   defer('HSET', key.states, job.id, packed)
 end

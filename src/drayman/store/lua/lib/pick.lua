@@ -2,6 +2,9 @@
 -- it has yet to be checked against its state.
 -- Uses: jobs
 
+-- Whether groups must count the jobs that start now.
+local counts_running = (meta.group_concurrency or meta.group_ordered) and true
+
 local function pick_ungrouped(picks, count)
   local flat = call('ZPOPMIN', key.waiting, digits(count))
   for i = 1, #flat, 2 do

@@ -4,9 +4,12 @@
 -- Frees the claim's slot. Returns whether the claim may still decide what becomes of the job.
 local function end_claim(job, token)
   local entry = token .. job.id
-  local group, decides = job.notes.group, true
+  local group, decides = nil, true
   if is_current(job, token) then
     defer('ZREM', key.active, entry)
+    if job.notes.counted then
+      group, job.notes.counted = job.notes.group, nil
+    end
   elseif call('ZREM', key.active, entry) == 0 then
     return false
   else
@@ -58,7 +61,7 @@ local function settle(outcomes)
   end
   for i, packed in ipairs(get_each(key.states, ids)) do
     local job = jobs[ids[i]] or decode(ids[i], packed) or new_job(ids[i], 0, hex(now))
-    jobs[ids[i]], group_names[#group_names + 1] = job, job.notes.group
+    jobs[ids[i]], group_names[#group_names + 1] = job, job.notes.counted and job.notes.group
   end
   if #group_names > 0 then
     groups.preload(group_names)

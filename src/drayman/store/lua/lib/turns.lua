@@ -2,24 +2,29 @@
 -- in turn. Jobs with no group take their turn together, as if they were one more group.
 -- Uses: groups, pick
 
-local function pick_from_group(picks, taken_entries, turn, name, share, priority)
-  local group = groups.open(name)
-  group.turn = string.sub(turn, 1, TICKET_WIDTH)
-  groups.end_turn(group)
-  local count, taken = math.min(share, (groups.room(group))), 0
+local RANK_WIDTH, rank_in, priority_in = groups.RANK_WIDTH, groups.rank_in, groups.priority_in
+local open_group, group_room, first_in_group = groups.open, groups.room, groups.first_in
+
+-- Uses up the group's turn. The caller takes that out of `turns`, and the entries out of `grouped`.
+local function pick_from_group(picks, taken_entries, name, share, priority)
+  local group = open_group(name)
+  group.turn = false
+  local count, taken = math.min(share, (group_room(group))), 0
   if count == 0 then
     return
   end
-  local entries = groups.first_in(name, count + 1)
-  group.head = groups.rank_in(entries[1], name)
-  while taken < count and group.head and groups.priority_in(group.head) == priority do
+  local entries = first_in_group(name, count + 1)
+  local head = rank_in(entries[1], name)
+  while taken < count and head and priority_in(head) == priority do
     taken = taken + 1
-    local id = string.sub(entries[taken], #name + 4 + groups.RANK_WIDTH)
-    picks[#picks + 1] = { id = id, group = name }
+    picks[#picks + 1] = { id = string.sub(entries[taken], #name + 4 + RANK_WIDTH), group = name }
     taken_entries[#taken_entries + 1] = entries[taken]
-    group.head = groups.rank_in(entries[taken + 1], name)
+    head = rank_in(entries[taken + 1], name)
   end
-  group.running = group.running + taken
+  group.head = head
+  if counts_running then
+    group.running = group.running + taken
+  end
   if meta.group_rate_count then
     rates.log('g' .. name, taken, meta.group_rate_window)
   end
@@ -27,7 +32,7 @@ end
 
 -- Gives a turn to each of the first groups at the top priority. Returns how many it looked at.
 local function pick_round(picks, goal, top)
-  local room, taken_entries = goal - #picks, {}
+  local room, taken_entries, served = goal - #picks, {}, 0
   local next_up = call('ZRANGEBYSCORE', key.turns, top, top, 'LIMIT', 0, room)
   local names = {}
   for i, turn in ipairs(next_up) do
@@ -48,11 +53,15 @@ local function pick_round(picks, goal, top)
       give_ungrouped_a_turn()
     end
     if #picks < goal then
-      pick_from_group(picks, taken_entries, turn, names[i], math.min(share, goal - #picks), 0 - top)
+      pick_from_group(picks, taken_entries, names[i], math.min(share, goal - #picks), 0 - top)
+      served = i
     end
   end
   if ungrouped > 0 and #picks < goal then
     give_ungrouped_a_turn()
+  end
+  if served > 0 then
+    call('ZREMRANGEBYRANK', key.turns, 0, served - 1)
   end
   for _, entry in ipairs(taken_entries) do
     defer('ZREM', key.grouped, entry)
