@@ -46,7 +46,13 @@ def drayman_round(bench: Bench, jobs: int, groups: int = 0) -> Round:
         app.enqueue_many(tasks[i % len(tasks)].call(i) for i in numbers)
     filled = jobs / (time.perf_counter() - began), (bench.server_memory() - memory) / jobs
     (worker,) = bench.start_workers(1, CONCURRENCY)
-    drained = _time_drain(bench, jobs, queue.resume, lambda: queue.metrics().totals["completed"])
+    unfinished = [f"drayman:{{default}}:{name}" for name in ("waiting", "grouped", "active")]
+
+    def completed() -> int:
+        # As light a look as BullMQ's, until the end.
+        return 0 if bench.client.exists(*unfinished) else queue.metrics().totals["completed"]
+
+    drained = _time_drain(bench, jobs, queue.resume, completed)
     check_runs(worker, jobs)
     return Round(*filled, *drained)
 

@@ -8,7 +8,7 @@ local function prepare_start(job)
     defer('ZREM', key.expiring, job.id)
   end
   free_unique_key(job)
-  notes.progress = nil
+  note(job, 'progress', nil)
   if notes.group and counts_running then
     notes.counted = true
   end

@@ -67,8 +67,8 @@ local function open_group(name)
 end
 
 local function first_in_group(name, count)
-  local from, to = starting_with(prefix_of(name))
-  return call('ZRANGEBYLEX', key.grouped, from, to, 'LIMIT', '0', small_digits(count))
+  local from = '[' .. length_text(#name) .. name
+  return call('ZRANGEBYLEX', key.grouped, from, from .. '\255', 'LIMIT', '0', small_digits(count))
 end
 
 local function rank_in(entry, name)
@@ -172,11 +172,10 @@ local function place_group(group, old_head)
 end
 
 local function place_groups()
-  for i = 1, #changed do
-    local group = changed[i]
+  for _, group in ipairs(changed) do
     place_group(group, old_heads[group.name])
-    changed[i], old_heads[group.name] = nil, nil
   end
+  changed, old_heads = {}, {}
 end
 
 -- With more groups than this in the oldest span, the true oldest may be missed.

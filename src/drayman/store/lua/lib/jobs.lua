@@ -59,23 +59,23 @@ local function save(job)
   local group, counted = notes.group, notes.counted
   local packed = struct.pack(STATE_LAYOUT, job.state, job.priority, job.attempts, job.started or 0,
     job.ticket, job.token or '', counted and 1 or 0, group and #group or 0, group or '')
-  if group then
+  local name = next(notes)
+  while name == 'group' or name == 'counted' do
+    name = next(notes, name)
+  end
+  if name then
     notes.group, notes.counted = nil, nil
-  end
-  if next(notes) then
     packed = packed .. cmsgpack.pack(notes)
-  end
-  if group then
     notes.group, notes.counted = group, counted
   end
   defer('HSET', key.states, job.id, packed)
 end
 
 local function note(job, name, value)
-  if job.notes == NO_NOTES then
-    if value == nil then
-      return
-    end
+  -- Lua makes room for a key even to set it to nil.
+  if job.notes[name] == value then
+    return
+  elseif job.notes == NO_NOTES then
     job.notes = {}
   end
   job.notes[name] = value

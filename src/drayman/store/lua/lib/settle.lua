@@ -34,7 +34,7 @@ local function settle_one(job, token, outcome)
   end
   local notes, kind = job.notes, outcome.kind
   local was_alone = notes.alone
-  if notes ~= NO_NOTES then
+  if was_alone or notes.expires or notes.unknown_since then
     notes.alone = nil
     if kind ~= 'unknown' and kind ~= 'unstarted' then
       notes.expires, notes.unknown_since = nil, nil
