@@ -14,12 +14,7 @@ local function remember_idempotent(name, id)
 end
 
 local function sweep_idempotency()
-  local names = scored_up_to(key.idempotency_times, now)
-  for _, name in ipairs(names) do
-    defer('HDEL', key.idempotency, name)
-    defer('ZREM', key.idempotency_times, name)
-  end
-  return #names == BATCH
+  return sweep(key.idempotency_times, now, 'HDEL', key.idempotency)
 end
 
 return {

@@ -113,6 +113,17 @@ local function scored_up_to(target, score)
   return call('ZRANGEBYSCORE', target, '-inf', digits(score), 'LIMIT', '0', digits(BATCH))
 end
 
+-- Removes entries whose time is up from their index, and by `removal` from where they are kept.
+-- Returns whether more remain.
+local function sweep(index, up_to, removal, target)
+  local entries = scored_up_to(index, up_to)
+  for _, entry in ipairs(entries) do
+    defer(removal, target, entry)
+    defer('ZREM', index, entry)
+  end
+  return #entries == BATCH
+end
+
 local function earliest(first, second)
   if first and second then
     return math.min(first, second)

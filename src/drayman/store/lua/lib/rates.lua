@@ -23,12 +23,7 @@ local function log_starts(scope, count, window)
 end
 
 local function sweep_starts()
-  local entries = scored_up_to(key.start_times, now)
-  for _, entry in ipairs(entries) do
-    defer('ZREM', key.starts, entry)
-    defer('ZREM', key.start_times, entry)
-  end
-  return #entries == BATCH
+  return sweep(key.start_times, now, 'ZREM', key.starts)
 end
 
 return {

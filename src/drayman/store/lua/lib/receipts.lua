@@ -17,12 +17,7 @@ end
 local is_resend = last_request == request
 
 local function sweep_receipts()
-  local senders = scored_up_to(key.receipt_times, now - RECEIPT_LIFE)
-  for _, old in ipairs(senders) do
-    defer('HDEL', key.receipts, old)
-    defer('ZREM', key.receipt_times, old)
-  end
-  return #senders == BATCH
+  return sweep(key.receipt_times, now - RECEIPT_LIFE, 'HDEL', key.receipts)
 end
 
 local function write_receipt(reply)
