@@ -65,7 +65,7 @@ def test_quiet_subscription_is_kept_and_a_half_open_one_replaced(
             first, before = wait_until(listeners), pings()
             wait_until(lambda: pings() > before + 3)
             assert listeners() == first
-            proxy.swallow(b"pong" if protocol == 2 else b"PONG")
+            proxy.swallow(b"still there")
             wait_until(lambda: listeners() - first)
         finally:
             proxy.swallow(None)

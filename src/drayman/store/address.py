@@ -31,8 +31,11 @@ class Address:
     # How long one try may take. A request makes several within its own deadline.
     try_timeout: float
 
-    def connection_settings(self, parsed: Any) -> dict[str, Any]:
+    def connection_settings(self, parsed: Any, greet: object = None) -> dict[str, Any]:
         kept = {name: value for name, value in parsed.items() if name not in _OVERRULED}
+        if "password" not in parsed:
+            # A server that wants one hangs up on a long command, but says so to a short one.
+            kept["redis_connect_func"] = greet
         timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), self.try_timeout)
         return {"protocol": 2, **kept, **timeouts, "max_connections": 2**31}
 

@@ -8,7 +8,7 @@ from redis import RedisError
 from redis.asyncio.connection import ConnectionPool, parse_url
 
 from drayman.store.address import Address
-from drayman.store.protocol import Conversation, Fault, Send
+from drayman.store.protocol import Conversation, Fault, Send, pack
 
 T = TypeVar("T")
 
@@ -16,11 +16,17 @@ T = TypeVar("T")
 _MOST_AT_ONCE = 16
 
 
+async def _greet(connection: Any) -> None:
+    await connection.on_connect()
+    await connection.send_packed_command(pack("PING"), check_health=False)
+    await connection.read_response()
+
+
 class AsyncDriver:
     def __init__(self, address: Address) -> None:
         self._try_timeout = address.try_timeout
         # One deadline around each try stands in for the library's, which knows nothing of blocking.
-        settings = address.connection_settings(parse_url(address.url))
+        settings = address.connection_settings(parse_url(address.url), _greet)
         settings["socket_timeout"] = None
         self.pool: Any = ConnectionPool(**settings)
         self._turns = asyncio.Semaphore(_MOST_AT_ONCE)

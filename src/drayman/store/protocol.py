@@ -59,9 +59,6 @@ class Fault(NamedTuple):
             return code
         if not isinstance(self.error, exceptions.ResponseError):
             return ""
-        # A long command from a client with no password is refused before it is even parsed.
-        if str(self.error).startswith("Protocol error: unauthenticated"):
-            return "NOAUTH"
         return str(self.error).partition(" ")[0]
 
     @property

@@ -20,6 +20,7 @@ from drayman.store.sync_driver import SyncDriver
 # After this much silence the server is pinged, to find a connection that is half open.
 _QUIET = 15.0
 _RECONNECT_PAUSE = 0.25
+_PING = pack("PING", "still there")
 SUBSCRIBED = object()
 
 
@@ -55,7 +56,7 @@ class SyncSubscription:
             if self._heard_at is None:
                 connection.send_packed_command([_subscribe([self._channel])], check_health=False)
             elif time.monotonic() - self._heard_at > _QUIET:
-                connection.send_packed_command([pack("PING")], check_health=False)
+                connection.send_packed_command([_PING], check_health=False)
             elif not connection.can_read(timeout=min(timeout, _QUIET)):
                 return None
             reply = connection.read_response(push_request=True)
@@ -90,7 +91,7 @@ async def listen(driver: AsyncDriver, channels: Collection[str]) -> AsyncGenerat
                         reply = await connection.read_response(push_request=True)
                 else:
                     reply = await connection.read_response(timeout=_QUIET, push_request=True)
-                packet = pack("PING") if reply is None else None
+                packet = _PING if reply is None else None
                 if message := _parse(reply):
                     yield message
         except (RedisError, OSError):

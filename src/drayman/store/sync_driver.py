@@ -9,15 +9,21 @@ from redis import ConnectionPool, RedisError
 from redis.connection import parse_url
 
 from drayman.store.address import Address
-from drayman.store.protocol import Conversation, Fault, Send
+from drayman.store.protocol import Conversation, Fault, Send, pack
 
 T = TypeVar("T")
+
+
+def _greet(connection: Any) -> None:
+    connection.on_connect()
+    connection.send_packed_command([pack("PING")], check_health=False)
+    connection.read_response()
 
 
 class SyncDriver:
     def __init__(self, address: Address) -> None:
         parsed = parse_url(address.url)  # type: ignore[no-untyped-call]
-        self._settings = address.connection_settings(parsed)
+        self._settings = address.connection_settings(parsed, _greet)
         self._pools: dict[int, ConnectionPool] = {}
 
     @property
