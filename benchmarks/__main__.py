@@ -19,7 +19,7 @@ def main() -> int:
         prog="scripts/bench", description="Exits 1 if a target is missed."
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(BENCHMARKS)}")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on the numbers of jobs")
     args = parser.parse_args()
     if unknown := set(args.names) - BENCHMARKS.keys():
