@@ -11,6 +11,7 @@ from drayman.app import App
 from drayman.batch import BatchTask
 from drayman.context import CurrentJob, running
 from drayman.errors import InvalidPayload
+from drayman.hooks import Hook
 from drayman.model.checks import show
 from drayman.model.claim import Outcome
 from drayman.task import Task
@@ -23,14 +24,18 @@ class CatchAll(Task[..., Any]):
     """A worker's `handler=`, which is given the job itself."""
 
 
+async def _enter_all(stack: contextlib.AsyncExitStack, hooks: Sequence[Hook], *args: Any) -> None:
+    for hook in hooks:
+        if hook.is_async:
+            await stack.enter_async_context(hook.enter(*args))
+        else:
+            stack.enter_context(hook.enter(*args))
+
+
 @contextlib.asynccontextmanager
 async def lifespan(app: App) -> AsyncIterator[None]:
     async with contextlib.AsyncExitStack() as stack:
-        for hook in app._lifespans:
-            if hook.is_async:
-                await stack.enter_async_context(hook.enter())
-            else:
-                stack.enter_context(hook.enter())
+        await _enter_all(stack, app._lifespans)
         yield
 
 
@@ -115,11 +120,7 @@ class LocalRunner:
         if not on_loop:
             return await self._call_bare(task, jobs, handler, notice)
         async with contextlib.AsyncExitStack() as stack:
-            for hook in on_loop:
-                if hook.is_async:
-                    await stack.enter_async_context(hook.enter(jobs[0]))
-                else:
-                    stack.enter_context(hook.enter(jobs[0]))
+            await _enter_all(stack, on_loop, jobs[0])
             return await self._call_bare(task, jobs, handler, notice)
 
     async def _call_bare(

@@ -1,7 +1,5 @@
 -- The one way in which a job ends. The caller has taken it out of its line, or freed its claim.
--- Uses: lines, stats, outbox
-
-local ENDED = { completed = key.completed, failed = key.failed, cancelled = key.cancelled }
+-- Uses: ended, lines, stats, outbox
 
 local function free_unique_key(job)
   local unique = job.notes.unique

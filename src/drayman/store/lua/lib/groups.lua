@@ -67,7 +67,7 @@ local function open_group(name)
 end
 
 local function first_in_group(name, count)
-  local from = '[' .. length_text(#name) .. name
+  local from = '[' .. prefix_of(name)
   return call('ZRANGEBYLEX', key.grouped, from, from .. '\255', 'LIMIT', '0', small_digits(count))
 end
 

@@ -1,7 +1,5 @@
 -- Describes a job to a client.
--- Uses: jobs
-
-local ENDED = { completed = key.completed, failed = key.failed, cancelled = key.cancelled }
+-- Uses: jobs, ended
 
 -- Returns {facts, record, result, history}. The facts are MessagePack; the rest is as stored.
 local function describe(job)
