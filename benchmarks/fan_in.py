@@ -19,7 +19,9 @@ def _round(bench: Bench, jobs: int) -> tuple[float, float]:
     seconds = time.perf_counter() - began
     if result != jobs * (jobs - 1):
         raise SystemExit(f"the fan-in gave the wrong sum: {result}")
-    return seconds, max(entry["duration"] for entry in bench.client.slowlog_get(100_000)) / 1000
+    # The log also holds the benchmark's own commands, such as the reset of the log itself.
+    slow = bench.client.slowlog_get(100_000)
+    return seconds, max(e["duration"] for e in slow if e["command"].startswith(b"EVALSHA")) / 1000
 
 
 def fan_in(bench: Bench) -> None:
